@@ -1,0 +1,6 @@
+"""`python -m linelens`."""
+
+from linelens.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""The `linelens` command: finds the verb, and turns users' mistakes into one message and exit code 2."""
+
+import importlib
+import os
+import sys
+
+import typer
+
+from linelens import __version__
+from linelens.core.console import say
+from linelens.core.errors import LinelensError
+
+VERBS = ("demo", "check", "train", "evaluate", "predict", "explain", "compare", "monitor", "bench", "info")
+"""Each is a module of this package with a function of the same name."""
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+def build_app(verbs: tuple[str, ...] = VERBS) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+    @app.callback()
+    def linelens(version: bool = typer.Option(False, "--version", callback=_version, help="Show the version.")) -> None:
+        """Train a small vision model on your own line's images and run it at camera speed on a CPU."""
+
+    for verb in verbs:
+        app.command(verb)(getattr(importlib.import_module(f"linelens.cli.{verb}"), verb))
+    return app
+
+
+def main() -> None:
+    named = tuple(word for word in sys.argv[1:2] if word in VERBS)
+    try:
+        build_app(named or VERBS)(prog_name="linelens")
+    except LinelensError as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        say(f"Error: {where}{error.strerror or error}.")
+        sys.exit(2)

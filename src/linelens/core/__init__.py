@@ -1,0 +1,1 @@
+"""Targets, errors and small helpers that every package may import."""

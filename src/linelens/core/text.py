@@ -1,0 +1,21 @@
+"""Keep users' text as text wherever it is shown."""
+
+import re
+import unicodedata
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def name_key(name: str) -> str:
+    """The form in which class and column names are compared: `OK`, `ok` and `ok ` are one name."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def for_terminal(text: str) -> str:
+    """Spell out control characters, so that a file name cannot move the cursor or recolour the screen."""
+    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def for_spreadsheet(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return "'" + text if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text

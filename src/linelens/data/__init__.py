@@ -1,0 +1,1 @@
+"""Labelled sets: folders, tables, splits, the audit and demo data."""

@@ -1,0 +1,40 @@
+"""The one dataset type: a row per frame, with labels, groups and splits."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from linelens.core.targets import Target
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled frames. Every array has one entry per frame."""
+
+    source: Path
+    """The folder or table that was read."""
+    targets: tuple[Target, ...]
+    files: np.ndarray
+    """(N,) objects: the `Path` of each frame's image or video."""
+    frames: np.ndarray
+    """(N,) int64: the frame's position in its file; 0 for a still."""
+    labels: np.ndarray
+    """(N, T) float64: a class index or a value per target; NaN where not known."""
+    parts: np.ndarray
+    """(N,) int64: frames of one video or numbered sequence share a number; a still has its own."""
+    groups: np.ndarray
+    """(N,) int64: frames that must stay on one side of a split share a number."""
+    splits: np.ndarray
+    """(N,) str: `train`, `val` or `test` as supplied, or empty."""
+    masks: np.ndarray
+    """(N,) objects: the `Path` of a defect mask, or None."""
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The frames chosen by an index array or a boolean mask."""
+        return replace(
+            self, **{name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        )

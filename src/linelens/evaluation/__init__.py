@@ -1,0 +1,1 @@
+"""Metrics and reports. Headline figures come from exported files."""

@@ -1,0 +1,1 @@
+"""One resumable parallel map, on local processes or a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The model file, its card, verdicts and results. Nothing here needs PyTorch."""

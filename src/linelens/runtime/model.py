@@ -1,0 +1,101 @@
+"""A loaded model: predict, stream and explain, without PyTorch."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
+from pathlib import Path
+
+import numpy as np
+
+from linelens.core.errors import FrameError, SettingsError
+from linelens.core.files import StrPath
+from linelens.core.threads import available_cores, ordered_map
+from linelens.frames.frame import Frame
+from linelens.frames.view import prepare
+from linelens.runtime import model_file
+from linelens.runtime.graph import Graph
+from linelens.runtime.result import Result
+from linelens.runtime.rows import RowFormat
+from linelens.runtime.verdicts import Judge
+
+Image = StrPath | bytes | np.ndarray
+
+
+class Model:
+    """One model file, ready to judge. Its methods may be called from several threads at once."""
+
+    def __init__(
+        self,
+        data: bytes,
+        name: str = "the model",
+        *,
+        threads: int | None = None,
+        device: str = "cpu",
+        bit_depth: int | None = None,
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise SettingsError(f"--threads must be at least 1, not {threads}.")
+        self.checksum = model_file.verify(data, name)
+        self.name = name
+        self.threads = threads or available_cores()
+        self.bit_depth = bit_depth
+        self.graph = Graph(data, name, device)
+        self.card = self.graph.card
+        self.rows = RowFormat(self.card.targets)
+        self.grey = self.card.view.channels == 1
+        self._judge = Judge(self.card.targets, self.card.thresholds)
+
+    def read(self, image: Image) -> Frame:
+        """Decode a path, bytes or array. What cannot be decoded becomes a frame with a fault."""
+        if isinstance(image, np.ndarray):
+            return Frame(image)
+        from linelens.frames.sources import read_still
+
+        return read_still(image, grey=self.grey)
+
+    def predict(self, image: Image) -> Result:
+        """Judge one image: a path, the bytes of an image file, or an (H, W) or RGB (H, W, 3) array.
+
+        An image that cannot be judged gives a `fault` result, not an exception.
+        """
+        return self.judge([self.read(image)])[0]
+
+    def judge(self, frames: Sequence[Frame]) -> list[Result]:
+        """Judge frames as one batch on the calling thread: one result per frame, in order."""
+        inputs = [self._prepare(frame) for frame in frames]
+        ready = [pixels for pixels in inputs if not isinstance(pixels, str)]
+        rows = chain.from_iterable(
+            self.graph.scores(np.stack(list(alike))).tolist() for _, alike in groupby(ready, np.shape)
+        )
+        return [
+            Result("fault", pixels, file=frame.file, frame=frame.index, time_s=frame.time_s)
+            if isinstance(pixels, str)
+            else self._judge(next(rows), frame.file, frame.index, frame.time_s)
+            for frame, pixels in zip(frames, inputs, strict=True)
+        ]
+
+    def batches(self, sources: StrPath | Iterable[StrPath]) -> Iterator[list[Result]]:
+        """The results of `stream`, in the batches in which they are made."""
+        from linelens.frames.sources import frame_batches
+
+        paths = [sources] if isinstance(sources, str | os.PathLike) else sources
+        return ordered_map(lambda load: self.judge(load()), frame_batches(paths, grey=self.grey), self.threads)
+
+    def stream(self, sources: StrPath | Iterable[StrPath]) -> Iterator[Result]:
+        """Judge every frame of files and folders, in order, on all the model's threads, in constant memory."""
+        return chain.from_iterable(self.batches(sources))
+
+    def _prepare(self, frame: Frame) -> np.ndarray | str:
+        """The network's input, or the reason why there is none."""
+        if frame.pixels is None:
+            return frame.fault
+        try:
+            return prepare(frame.pixels, self.card.view, self.bit_depth)
+        except FrameError as error:
+            return str(error)
+
+
+def load(path: StrPath, *, threads: int | None = None, device: str = "cpu", bit_depth: int | None = None) -> Model:
+    """Open a model file. `threads` defaults to all cores; `bit_depth` states the depth of the images to come."""
+    data = model_file.read_bytes(Path(path))
+    return Model(data, str(path), threads=threads, device=device, bit_depth=bit_depth)

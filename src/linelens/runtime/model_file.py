@@ -1,0 +1,75 @@
+"""The model file: an ONNX graph followed by two metadata entries, the card and a checksum.
+
+Protocol buffers may be concatenated, so the result is an ordinary ONNX file. Its last 64 bytes are
+the SHA-256, in hex, of all that comes before them, so the file is checked before anything parses it.
+"""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from linelens.core.errors import ModelFileError
+from linelens.runtime.card import FORMAT_VERSION, Card
+
+_METADATA_PROPS, _KEY, _VALUE = b"\x72", b"\x0a", b"\x12"  # protobuf tags of ModelProto and its entries
+_DIGEST_SIZE = 64
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _entry(key: bytes, value: bytes) -> bytes:
+    body = _KEY + _varint(len(key)) + key + _VALUE + _varint(len(value)) + value
+    return _METADATA_PROPS + _varint(len(body)) + body
+
+
+CARD_KEY = "linelens.card"
+_CHECKSUM_HEAD = _entry(b"linelens.sha256", bytes(_DIGEST_SIZE))[:-_DIGEST_SIZE]
+
+
+def seal(graph: bytes, card: Card) -> bytes:
+    """The bytes of a model file, from a serialised ONNX model and its card."""
+    body = graph + _entry(CARD_KEY.encode(), msgspec.json.encode(card)) + _CHECKSUM_HEAD
+    return body + hashlib.sha256(body).hexdigest().encode()
+
+
+def read_bytes(path: Path) -> bytes:
+    """The contents of what may be a model file."""
+    try:
+        if path.stat().st_size >= 2**31:
+            raise ModelFileError(f"{path} is not a linelens model: it is larger than an ONNX file can be.")
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
+
+
+def verify(data: bytes, name: str) -> str:
+    """Return the checksum of an intact model file, or raise ModelFileError."""
+    if not data.endswith(_CHECKSUM_HEAD, 0, len(data) - _DIGEST_SIZE):
+        raise ModelFileError(
+            f"{name} is not a complete linelens model: it is cut short, was edited, or was not made by "
+            "`linelens train`. Copy it again from its source."
+        )
+    checksum = hashlib.sha256(memoryview(data)[:-_DIGEST_SIZE]).hexdigest()
+    if checksum.encode() != data[-_DIGEST_SIZE:]:
+        raise ModelFileError(f"{name} is damaged: its contents do not match its checksum. Copy it again.")
+    return checksum
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def parse_card(text: str, name: str) -> Card:
+    """Decode a card, refusing formats from the future."""
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{name} has format {version}, and this linelens reads up to format {FORMAT_VERSION}. Upgrade linelens."
+            )
+        return msgspec.json.decode(text, type=Card)
+    except msgspec.DecodeError as error:
+        raise ModelFileError(f"The card of {name} is not valid: {error}.") from error

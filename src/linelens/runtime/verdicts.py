@@ -1,0 +1,83 @@
+"""The verdict rule: from one row of scores to a Result.
+
+A row holds, for each target in order, its class probabilities or its value; then the novelty score;
+then, from scouts only, the number of suspicious places that they could not visit.
+Plain Python on floats is several times faster than NumPy for a single row, and fast enough for batches.
+"""
+
+import math
+from collections.abc import Sequence
+
+from linelens.core.targets import Target, can_pass, score_slices
+from linelens.runtime.card import Band, Thresholds
+from linelens.runtime.result import Result
+
+UNFAMILIAR = "unlike the training images"
+
+
+def _limits(target: Target) -> str:
+    return ":".join("" if limit is None else f"{limit:g}" for limit in (target.low, target.high))
+
+
+class Judge:
+    """Applies the rule for one model's targets and thresholds."""
+
+    def __init__(self, targets: Sequence[Target], thresholds: Thresholds) -> None:
+        spans = list(zip(targets, score_slices(targets), strict=True))
+        self._classes = [
+            (
+                target,
+                span,
+                [column for column, name in enumerate(target.classes) if name not in target.good],
+                thresholds.bands.get(target.name, Band()),
+            )
+            for target, span in spans
+            if target.is_class
+        ]
+        self._values = [
+            (target, span.start, thresholds.margins.get(target.name, 0.0), target.has_limit)
+            for target, span in spans
+            if not target.is_class
+        ]
+        self._novelty_column = spans[-1][1].stop
+        self._can_pass = can_pass(targets)
+
+    def __call__(self, scores: Sequence[float], file: str = "", frame: int = 0, time_s: float | None = None) -> Result:
+        if not math.isfinite(sum(scores)):
+            return Result("fault", "the model's answer is not a number", file=file, frame=frame, time_s=time_s)
+        outputs: dict[str, str | float] = {}
+        confidence, risks, intervals = {}, {}, {}
+        reject = doubt = ""
+        for target, span, bad, band in self._classes:
+            name, chances = target.name, scores[span]
+            confidence[name] = best = max(chances)
+            outputs[name] = label = target.classes[chances.index(best)]
+            if not target.good:
+                continue
+            risks[name] = risk = sum([chances[column] for column in bad])
+            if risk >= band.reject_from:
+                reject = reject or f"{name} is {target.classes[max(bad, key=chances.__getitem__)]}"
+            elif risk >= band.pass_below or label not in target.good:
+                doubt = doubt or f"{name} is too close to call"
+        for target, column, margin, has_limit in self._values:
+            outputs[target.name] = value = scores[column]
+            intervals[target.name] = low, high = value - margin, value + margin
+            if not has_limit:
+                continue
+            if not target.within_limits(value):
+                reject = reject or f"{target.name} is outside {_limits(target)}"
+            elif not (target.within_limits(low) and target.within_limits(high)):
+                doubt = doubt or f"{target.name} is too close to its limit {_limits(target)}"
+        novelty = scores[self._novelty_column]
+        result = Result("pass", "", outputs, confidence, intervals, risks, novelty, scores, file, frame, time_s)
+        if novelty > 1:
+            result.verdict, result.reason = "review", UNFAMILIAR
+        elif reject:
+            result.verdict, result.reason = "reject", reject
+        elif doubt:
+            result.verdict, result.reason = "review", doubt
+        elif len(scores) > self._novelty_column + 1 and scores[-1] > 0:
+            result.verdict, result.reason = "review", "more suspicious places than the scouts could visit"
+        elif not self._can_pass:
+            result.verdict, result.reason = "unjudged", "the model has no rule for passing"
+        return result

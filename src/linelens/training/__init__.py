@@ -1,0 +1,1 @@
+"""Settings, recipes, the training loop, calibration and export."""
