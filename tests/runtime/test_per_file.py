@@ -1,0 +1,103 @@
+import tracemalloc
+
+import pytest
+from handmade import TARGETS
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linelens.core.targets import Target
+from linelens.frames.view import View
+from linelens.runtime.card import Card, Thresholds
+from linelens.runtime.per_file import FileTally, per_file
+from linelens.runtime.result import Result
+
+VERDICT = {".": "pass", "x": "reject", "?": "review", "!": "fault", "u": "unjudged"}
+
+
+def card(targets=TARGETS):
+    thresholds = Thresholds(margins={"level": 5.0}, file_margins={"level": 2.0})
+    return Card(network="any", targets=targets, view=View(size_hw=None), thresholds=thresholds)
+
+
+def frames(marks, file="a.avi"):
+    for index, mark in enumerate(marks):
+        outputs = {} if mark == "!" else {"state": "bad" if mark == "x" else "ok", "level": float(index)}
+        yield Result(VERDICT[mark], f"why {mark}", outputs, file=file, frame=index, time_s=index / 100)
+
+
+def judged(marks, targets=TARGETS):
+    (answer,) = per_file(frames(marks), card(targets))
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("marks", "verdict"),
+    [
+        ("." * 200, "pass"),
+        ("." * 5 + "x" + "." * 4, "pass"),
+        ("." * 200 + "xxxx", "pass"),
+        ("." * 200 + "xxxxx", "reject"),
+        ("?????" + "." * 200, "review"),
+        ("x?x?x" + "." * 200, "review"),
+        ("x?" * 5 + "." * 400, "reject"),
+        ("?????" + "." * 200 + "xxxxx", "reject"),
+        (("x" + "." * 19) * 10, "pass"),
+        (("x" + "." * 18) * 10, "reject"),
+        (("x" + "." * 14 + "?" + "." * 14) * 10, "review"),
+        ("x", "reject"),
+        ("..?.", "review"),
+        ("." * 200 + "!", "fault"),
+        ("xxxxx!..", "fault"),
+        ("u" * 20, "unjudged"),
+    ],
+)
+def test_the_rule(marks, verdict):
+    assert judged(marks).result.verdict == verdict
+
+
+@given(st.text(".x?!", min_size=1, max_size=40), st.integers(0, 200))
+def test_only_stray_frames_can_pass(marks, padding):
+    marks += "." * padding
+    bad = len(marks) - marks.count(".")
+    longest = max(map(len, marks.split(".")))
+    stray = "!" not in marks and longest < 5 <= len(marks) and bad <= max(1, 0.05 * len(marks))
+    assert (judged(marks).result.verdict == "pass") == (stray or not bad)
+
+
+def test_steady_values_and_stretches():
+    answer = judged("." * 10 + "xxxxx.xxxxx" + "." * 30 + "??????" + "." * 44)
+    assert answer.frames == 101
+    assert answer.result.outputs == {"state": "ok", "level": 50.0}
+    assert answer.result.intervals == {"level": (48.0, 52.0)}
+    assert [str(stretch) for stretch in answer.stretches] == [
+        "reject in frames 10-20 (0.1000-0.2000 s): why x",
+        "review in frames 51-56 (0.5100-0.5600 s): why ?",
+    ]
+
+
+def test_a_steady_interval_across_a_limit_does_not_pass():
+    assert judged("." * 11, (TARGETS[0], Target("level", high=6))).result.verdict == "review"
+
+
+def test_files_are_kept_apart_even_when_named_twice():
+    stream = [*frames("xx"), *frames("..."), *frames(".", "b.png")]
+    answers = [(answer.result.file, answer.result.verdict, answer.frames) for answer in per_file(stream, card())]
+    assert answers == [("a.avi", "reject", 2), ("a.avi", "pass", 3), ("b.png", "pass", 1)]
+
+
+def test_a_file_without_frames_is_a_fault():
+    assert FileTally(card()).close().result.verdict == "fault"
+
+
+def test_memory_is_flat_and_the_median_stays_right():
+    def held(count):
+        tally = FileTally(card())
+        tracemalloc.start()
+        for result in frames("xxxxx....." * (count // 10) + "." * 10):
+            tally.add(result)
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        assert tally.close().result.outputs["level"] == pytest.approx(count / 2, rel=0.02)
+        return size
+
+    assert held(100_000) < 1.1 * held(35_000)
