@@ -2,6 +2,15 @@
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
+
+from linelens.core.errors import FrameError
+from linelens.frames.colour import standard, to_grey, to_rgb
+from linelens.frames.resize import resize
+
+DEPTHS = (8, 10, 12, 14, 16)
+"""The bit depths that cameras record."""
+_UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
 class View(Struct, frozen=True, kw_only=True):
@@ -21,11 +30,120 @@ class View(Struct, frozen=True, kw_only=True):
     white: float = 255.0
     """The source value that the network sees as 255."""
 
+    @property
+    def input_dtype(self) -> np.dtype:
+        """uint8 for 8-bit models. Deeper ones take float32, on a nominal scale of 0 to 255."""
+        return _UINT8 if self.dtype == "uint8" else _FLOAT32
+
+    @property
+    def crop_hw(self) -> tuple[int, int] | None:
+        """The size of the crop at full resolution; None if it varies."""
+        return (self.roi_xywh[3], self.roi_xywh[2]) if self.roi_xywh else self.source_hw
+
+
+def sized(view: View, size_hw: tuple[int, int] | None) -> View:
+    """The same view with another input size."""
+    return replace(view, size_hw=None if size_hw is None else (int(size_hw[0]), int(size_hw[1])))
+
 
 def prepare(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> np.ndarray:
-    """Check, crop and resize (H, W) or RGB (H, W, 3) pixels to contiguous (H, W, C). Raises FrameError."""
-    import cv2
+    """Check, crop and resize (H, W) or RGB (H, W, 3) pixels to contiguous (H, W, C) of `view.input_dtype`.
 
-    if view.size_hw and pixels.shape[:2] != view.size_hw:
-        pixels = cv2.resize(pixels, view.size_hw[::-1], interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], view.channels))
+    `bit_depth` states the depth of `pixels`, where it differs from the training images'. The result may share
+    memory with `pixels`. Raises FrameError.
+    """
+    if (
+        pixels.shape == view.size_hw == view.source_hw
+        and pixels.dtype is _UINT8
+        and view.dtype == "uint8"
+        and view.channels == 1
+        and view.roi_xywh is None
+    ):
+        return np.ascontiguousarray(pixels)[:, :, None]
+    given = pixels.dtype
+    pixels = crop(standard(pixels), view)
+    gain = _gain(pixels, given, view, bit_depth)
+    if view.dtype == "uint8" and pixels.dtype != _UINT8:
+        pixels = (pixels * np.float32(gain)).astype(np.uint8)
+    if view.channels == 1:
+        pixels = to_grey(pixels)
+    pixels = fit(pixels, view)
+    if view.dtype != "uint8":
+        pixels = _nominal(pixels, view, gain)
+    return np.ascontiguousarray(to_rgb(pixels) if view.channels == 3 else pixels[:, :, None])
+
+
+def crop(pixels: np.ndarray, view: View) -> np.ndarray:
+    """The part of a source picture that the network sees, not copied. Raises FrameError for a wrong size."""
+    height, width = pixels.shape[:2]
+    if view.source_hw and view.source_hw != (height, width):
+        rows, columns = view.source_hw
+        sizes = f"the image is {height}x{width} (height x width), but the model was trained on {rows}x{columns}"
+        if view.roi_xywh:
+            raise FrameError(f"{sizes} with a crop in pixels; check the camera's resolution")
+        # Each side of a scaled copy may have been rounded to a whole pixel.
+        if abs(height * columns - width * rows) > min(max(rows, columns, height, width), 0.05 * height * columns):
+            raise FrameError(f"{sizes}, which is another shape; check the camera's resolution and rotation")
+    if view.roi_xywh is None:
+        return pixels
+    x, y, columns, rows = view.roi_xywh
+    if x + columns > width or y + rows > height:
+        raise FrameError(f"the crop {x},{y},{columns},{rows} does not fit an image {width} wide and {height} high")
+    return pixels[y : y + rows, x : x + columns]
+
+
+def fit(cropped: np.ndarray, view: View) -> np.ndarray:
+    """Resize a crop to the network's input size, or else to the scale of the training images."""
+    size_hw = view.size_hw or view.crop_hw
+    return resize(cropped, size_hw) if size_hw else cropped
+
+
+def to_display(pixels: np.ndarray, view: View) -> np.ndarray:
+    """A whole source picture as uint8 RGB (H, W, 3). Deep pixels are shown on the model's fixed scale."""
+    pixels = standard(pixels)
+    if pixels.dtype != _UINT8:
+        foreign = pixels.dtype == np.uint16 and view.dtype == "uint8"
+        levels = pixels >> 8 if foreign else np.nan_to_num(_nominal(pixels, view)).round()
+        pixels = levels.clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(to_rgb(pixels))
+
+
+def depth_holding(peak: float) -> int:
+    """The smallest camera depth that can record the value `peak`."""
+    return next((depth for depth in DEPTHS if peak < 1 << depth), DEPTHS[-1])
+
+
+def _nominal(pixels: np.ndarray, view: View, gain: float = 1.0) -> np.ndarray:
+    levels = np.multiply(pixels, gain, dtype=np.float32)
+    levels -= view.black
+    levels *= 255 / (view.white - view.black)
+    return levels
+
+
+def _gain(pixels: np.ndarray, given: np.dtype, view: View, stated: int | None) -> float:
+    """The power of two that brings `pixels` to the model's depth. Raises FrameError unless their depth is known."""
+    if pixels.dtype == _UINT8:
+        if view.dtype == "uint8":
+            return 1.0
+        stated = stated if stated == 8 else None
+    low, high = float(pixels.min()), float(pixels.max())
+    if not np.isfinite(low + high):
+        raise FrameError("the image has pixels that are not a number, or infinite")
+    if view.dtype == "float32" and (stated or pixels.dtype == _FLOAT32):
+        return 1.0
+    trained = "float32" if view.dtype == "float32" else f"{view.bit_depth}-bit"
+    if not stated and pixels.dtype != view.dtype:
+        found = f"{8 * given.itemsize}-bit" if pixels.dtype.kind == "u" else given.name
+        raise FrameError(
+            f"the image is {found}, but the model was trained on {trained} images; "
+            "state the camera's depth with --bit-depth"
+        )
+    depth = stated or view.bit_depth
+    if stated and (low < 0 or high >= 1 << depth):
+        raise FrameError(f"the image has values from {low:g} to {high:g}, which do not fit --bit-depth {stated}")
+    if high >= 1 << depth:
+        raise FrameError(
+            f"the image is {depth_holding(high)}-bit (values up to {high:g}), but the model was trained on {trained} "
+            "images; state the camera's depth with --bit-depth, in training too if the camera is the same"
+        )
+    return 2.0 ** (view.bit_depth - depth)

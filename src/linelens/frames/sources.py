@@ -1,0 +1,223 @@
+"""The one reader: from files and bytes to frames. Bad input becomes a fault frame, never an exception.
+
+A file's content decides how it is decoded, not its name. Decoders are imported when first needed.
+"""
+
+import io
+import os
+import re
+import stat
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from linelens.core.errors import FrameError
+from linelens.core.files import StrPath
+from linelens.core.threads import available_cores
+from linelens.frames.files import JPEG_SUFFIXES, STILL_SUFFIXES, find_files, suffix_of
+from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES, Frame, Load, Span, fault_span, reason_for
+from linelens.frames.stills import decode_jpeg, decode_picture
+
+__all__ = ["file_spans", "find_files", "frame_batches", "is_sequence", "read_frames", "read_still", "still_batches"]
+
+MAX_STILL_BYTES = 4 << 30
+_SIGNATURES = re.compile(
+    rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<webp>RIFF....WEBP)"
+    rb"|(?P<pnm>P[1-6]\s)|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<npy>\x93NUMPY)"
+    rb"|(?P<heif>....ftyp(?:hei|mif1|avif))|(?P<avi>RIFF....AVI)|(?P<mov>....(?:ftyp|moov|mdat|wide|free))"
+    rb"|(?P<matroska>\x1a\x45\xdf\xa3)|(?P<asf>\x30\x26\xb2\x75)|(?P<cine>CI\x2c\0)",
+    re.DOTALL,
+)
+_DEMUXERS = ("avi", "mov", "matroska", "asf", "cine")
+_PHOTRON_SUFFIXES = (".mraw", ".cih", ".cihx")
+_HEAD_BYTES = 32
+_READ_AT_ONCE = 1 << 20
+_NOT_A_STILL = "the file is a video or a stack of frames, not one image; read it with stream() or linelens predict"
+
+
+def _kind(head: bytes, file: str) -> str:
+    if suffix_of(file) in _PHOTRON_SUFFIXES:
+        return "photron"
+    match = _SIGNATURES.match(head)
+    if match and match.lastgroup and match.lastgroup != "heif":
+        return match.lastgroup
+    raise FrameError("the file is not an image or video in a supported format" if head else "the file is empty")
+
+
+def _read(file: str, most: int) -> tuple[bytes, int]:
+    """The start of a file, and its size. Unbuffered, since opening costs as much as a tenth of a small JPEG."""
+    descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0))
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise FrameError("the path is a folder or a device, not a file")
+        return os.read(descriptor, min(most, status.st_size)), status.st_size
+    finally:
+        os.close(descriptor)
+
+
+def _decode(source: str | bytes, grey: bool) -> np.ndarray:
+    file, (data, size) = (source, _read(source, _READ_AT_ONCE)) if isinstance(source, str) else ("", (source, 0))
+    kind = _kind(data, file)
+    if kind == "photron" or kind in _DEMUXERS:
+        if suffix_of(file) in STILL_SUFFIXES:
+            raise FrameError("the file is a video with the name of an image; correct its extension")
+        raise FrameError(_NOT_A_STILL)
+    if _is_stack(kind, source):
+        raise FrameError(_NOT_A_STILL)
+    if size > MAX_STILL_BYTES:
+        raise FrameError(f"the file has {size:,} bytes; the limit for one image is {MAX_STILL_BYTES >> 30} GiB")
+    if size > len(data):
+        data = Path(file).read_bytes()
+    if kind == "jpeg":
+        return decode_jpeg(data, grey)
+    if kind == "tiff":
+        from linelens.frames.tiff import decode_tiff
+
+        return decode_tiff(data, grey)
+    if kind == "npy":
+        from linelens.frames.stacks import decode_npy
+
+        return decode_npy(io.BytesIO(data), grey)
+    return decode_picture(kind, data, grey)
+
+
+def _is_stack(kind: str, source: str | bytes) -> bool:
+    if kind == "tiff":
+        from linelens.frames.tiff import is_tiff_stack
+
+        return is_tiff_stack(source)
+    if kind == "npy":
+        from linelens.frames.stacks import is_npy_stack
+
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
+            return is_npy_stack(stream)
+    return False
+
+
+def read_still(source: StrPath | bytes | bytearray | memoryview, *, grey: bool) -> Frame:
+    """Decode one image from a path or from the bytes of a file. With `grey`, colour is reduced to (H, W)."""
+    if not isinstance(source, bytes | bytearray | memoryview):
+        file = source = os.fspath(source)
+    else:
+        file, source = "", bytes(source)
+    try:
+        return Frame(_decode(source, grey), file)
+    except Exception as error:  # noqa: BLE001 - on damaged input, decoders raise errors of every type
+        return Frame(None, file, fault=reason_for(error))
+
+
+def _sequence_kind(file: str) -> str | None:
+    """None for a still, and for a file too damaged to tell: reading it as a still then names the fault."""
+    if suffix_of(file) in STILL_SUFFIXES:
+        return None
+    try:
+        kind = _kind(_read(file, _HEAD_BYTES)[0], file)
+        return kind if kind == "photron" or kind in _DEMUXERS or _is_stack(kind, file) else None
+    except Exception:  # noqa: BLE001
+        return None
+
+
+def is_sequence(path: StrPath) -> bool:
+    """Whether the file is a video or a stack of frames."""
+    return _sequence_kind(os.fspath(path)) is not None
+
+
+def _sequence_spans(file: str, kind: str, grey: bool, threads: int) -> Iterator[Span]:
+    if kind == "tiff":
+        from linelens.frames.tiff import tiff_spans
+
+        return tiff_spans(file, grey)
+    if kind == "npy":
+        from linelens.frames.stacks import npy_spans
+
+        return npy_spans(file, grey)
+    if kind == "photron":
+        from linelens.frames.photron import photron_spans
+
+        return photron_spans(file, grey)
+    from linelens.frames.video import video_spans
+
+    return video_spans(file, kind, grey, threads)
+
+
+def _load_or_fault(file: str, span: Span) -> list[Frame]:
+    try:
+        return span.load()
+    except Exception as error:  # noqa: BLE001
+        return fault_span(file, span.indices, reason_for(error)).load()
+
+
+def file_spans(path: StrPath, *, grey: bool, threads: int | None = None) -> Iterator[Span]:
+    """Any one file as spans of frames from 0, without gaps. A damaged or short file ends with one fault frame."""
+    file = os.fspath(path)
+    kind = _sequence_kind(file)
+    if kind is None:
+        yield Span(range(1), partial(_load_stills, [file], grey))
+        return
+    count = 0
+    try:
+        for span in _sequence_spans(file, kind, grey, threads or available_cores()):
+            count = span.indices.stop
+            yield Span(span.indices, partial(_load_or_fault, file, span))
+        if not count:
+            raise FrameError("the file holds no frames")
+    except Exception as error:  # noqa: BLE001
+        yield fault_span(file, range(count, count + 1), reason_for(error))
+
+
+def read_frames(path: StrPath, *, grey: bool) -> Iterator[Frame]:
+    """Every frame of one image, video or stack. A damaged or short file ends with a fault frame."""
+    for span in file_spans(path, grey=grey):
+        yield from span.load()
+
+
+def _load_stills(files: Sequence[str], grey: bool) -> list[Frame]:
+    return [read_still(file, grey=grey) for file in files]
+
+
+def _decoded_bytes(file: str) -> int:
+    """A cheap estimate of the memory that a still will take."""
+    suffix = suffix_of(file)
+    try:
+        if suffix == ".png":
+            width, height = struct.unpack_from(">II", _read(file, _HEAD_BYTES)[0], 16)
+            return 2 * width * height
+        size = os.stat(file).st_size  # noqa: PTH116 - building a Path would take longer
+    except (OSError, FrameError, struct.error):
+        return 0
+    return 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 8)
+
+
+def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
+    """Loads that give exactly one frame for each path."""
+    files: list[str] = []
+    weight = 0
+    for file in map(os.fspath, paths):
+        files.append(file)
+        weight += _decoded_bytes(file)
+        if len(files) == BATCH_FRAMES or weight >= BATCH_BYTES:
+            yield partial(_load_stills, files, grey)
+            files, weight = [], 0
+    if files:
+        yield partial(_load_stills, files, grey)
+
+
+def frame_batches(paths: Iterable[StrPath], *, grey: bool, threads: int | None = None) -> Iterator[Load]:
+    """Every frame of files and folders, in order, as loads to be called on worker threads.
+
+    A load is bounded in frames and bytes. `threads` bounds a compressed video's own decoder.
+    """
+    return _batches(find_files(paths), grey, threads)
+
+
+def _batches(paths: Iterator[Path], grey: bool, threads: int | None) -> Iterator[Load]:
+    for sequences, run in groupby(map(os.fspath, paths), is_sequence):
+        if sequences:
+            yield from (span.load for file in run for span in file_spans(file, grey=grey, threads=threads))
+        else:
+            yield from still_batches(run, grey=grey)
