@@ -7,6 +7,14 @@ import numpy as np
 
 from linelens.core.targets import Target
 
+SPLITS = ("train", "val", "test")
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+"""The split that a folder's name or a cell means."""
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -29,6 +37,8 @@ class Dataset:
     """(N,) str: `train`, `val` or `test` as supplied, or empty."""
     masks: np.ndarray
     """(N,) objects: the `Path` of a defect mask, or None."""
+    notes: tuple[str, ...] = ()
+    """What the reader left out or assumed, for the user to see."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -38,3 +48,9 @@ class Dataset:
         return replace(
             self, **{name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         )
+
+    def name_of(self, row: int) -> str:
+        """A frame as the user knows it: its path within the dataset, and its number if it is not the first."""
+        root, path = self.source if self.source.is_dir() else self.source.parent, self.files[row]
+        name = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+        return f"{name} frame {self.frames[row]}" if self.frames[row] else name

@@ -1,0 +1,41 @@
+"""`linelens check`: audit a dataset."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def check(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="Class folders, a label table, or its folder.")],
+    targets: Annotated[str | None, typer.Option(help="The table's columns to learn: a,b or grade:class.")] = None,
+    group: Annotated[str | None, typer.Option(help="The column whose equal values stay in one split.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
+) -> None:
+    """Audit a dataset: unreadable files, classes, sizes, duplicates and conflicting labels.
+
+    The exit code is 1 if a file is unreadable.
+    """
+    import json as jsonlib
+
+    from linelens.core.console import say
+    from linelens.core.text import for_terminal
+    from linelens.data.audit import audit
+    from linelens.data.columns import UnclearColumnsError
+    from linelens.data.read import read_dataset
+    from linelens.data.rules import describe
+
+    try:
+        dataset = read_dataset(data, targets=targets.split(",") if targets else None, group=group)
+    except UnclearColumnsError as unclear:
+        if not unclear.targets:
+            raise
+        say(f"{unclear}\nChecking with those settings.")
+        dataset = read_dataset(data, targets=unclear.targets, group=unclear.group)
+    found = audit(dataset)
+    if json:
+        print(jsonlib.dumps(found.as_dict(), indent=2))
+    else:
+        for line in f"{describe(found.dataset, rules=False)}\n{found.summary()}".split("\n"):
+            print(for_terminal(line))
+    raise typer.Exit(1 if found.unreadable else 0)

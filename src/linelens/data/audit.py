@@ -1,0 +1,210 @@
+"""The audit: decode every frame once, and learn what training and the user need to know about the set."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linelens.core.errors import DataError, SettingsError
+from linelens.core.threads import available_cores, ordered_map
+from linelens.data import findings
+from linelens.data.dataset import Dataset
+from linelens.data.duplicates import SKETCH_SIDE, exact_pairs, merge_groups, near_pairs, sketch
+from linelens.data.listing import counted
+from linelens.data.pixels import map_frames
+from linelens.frames.colour import colourfulness, to_grey
+from linelens.frames.frame import Frame
+from linelens.frames.measures import fingerprint
+from linelens.frames.sources import read_still
+from linelens.frames.view import View, depth_holding
+
+_FLOAT_DEPTH = 32
+_GREY_TOLERANCE = 2
+"""Lossy codecs tint grey pictures by a level or two."""
+_FACTS = np.dtype(
+    [
+        ("fingerprint", "<u8"),
+        ("size_hw", "i8", 2),
+        ("bytes", "i8"),
+        ("depth", "i8"),
+        ("colour", "?"),
+        ("range", "f8", 2),
+    ]
+)
+"""Of one frame. `bytes` is the size of a sample, and 0 if the frame is unreadable."""
+
+
+class Unreadable(NamedTuple):
+    file: str
+    frame: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    dataset: Dataset
+    """The audited set, with duplicates sharing a group."""
+    facts: np.ndarray
+    faults: np.ndarray
+    """(N,) objects: an `Unreadable` for the frame or its mask, or None."""
+    near: np.ndarray
+    """(P, 2) rows that look like repeated shots of one part."""
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        """(N,) little-endian uint64, whose bytes are those of `fingerprint`; 0 where unreadable."""
+        return np.ascontiguousarray(self.facts["fingerprint"])
+
+    @property
+    def sizes_hw(self) -> np.ndarray:
+        """(N, 2); 0 where unreadable."""
+        return self.facts["size_hw"]
+
+    @property
+    def unreadable(self) -> list[Unreadable]:
+        """The first fault of each file that has one."""
+        firsts: dict[str, Unreadable] = {}
+        for fault in filter(None, self.faults):
+            firsts.setdefault(fault.file, fault)
+        return list(firsts.values())
+
+    def take(self, rows: np.ndarray) -> "Audit":
+        """The audit of the frames chosen by an index array or a boolean mask."""
+        chosen = np.arange(len(self.dataset))[rows]
+        places = np.full(len(self.dataset), -1)
+        places[chosen] = np.arange(len(chosen))
+        near = places[self.near]
+        return Audit(self.dataset.take(chosen), self.facts[chosen], self.faults[chosen], near[(near >= 0).all(axis=1)])
+
+    def require_readable(self) -> None:
+        if faults := self.unreadable:
+            listed = findings.fault_lines([fault._asdict() for fault in faults])
+            raise DataError("\n".join([f"{counted(len(faults), 'file')} cannot be read. Replace or remove:", *listed]))
+
+    def view(
+        self,
+        roi_xywh: tuple[int, int, int, int] | None = None,
+        bit_depth: int | None = None,
+        channels: int | None = None,
+    ) -> View:
+        """How a model of this set reads pictures, at full resolution. A supplied test split has no say in it."""
+        readable = self.facts["bytes"] > 0
+        training = readable & (self.dataset.splits != "test")
+        rows = np.flatnonzero(training if training.any() else readable)
+        if not len(rows):
+            raise DataError(f"None of the images in {self.dataset.source} can be read.")
+        if channels not in (None, 1, 3):
+            raise SettingsError(f"The number of channels must be 1 or 3, not {channels}.")
+        facts = self.facts[rows]
+        sizes = np.unique(facts["size_hw"], axis=0)
+        dtype, depth = self._depth(rows, bit_depth)
+        black, white = (0.0, 255.0) if dtype == "uint8" else _scale(facts["range"])
+        return View(
+            size_hw=None,
+            channels=channels or (3 if facts["colour"].any() else 1),
+            source_hw=(int(sizes[0, 0]), int(sizes[0, 1])) if len(sizes) == 1 else None,
+            roi_xywh=None if roi_xywh is None else _checked_roi(roi_xywh, *sizes.min(axis=0)),
+            dtype=dtype,
+            bit_depth=depth,
+            black=black,
+            white=white,
+        )
+
+    def _depth(self, rows: np.ndarray, stated: int | None) -> tuple[str, int]:
+        facts = self.facts[rows]
+        widths, firsts = np.unique(facts["bytes"], return_index=True)
+        if len(widths) > 1:
+            kinds = (f"{self.dataset.name_of(rows[at])} is {findings.PIXEL_TYPES[facts['bytes'][at]]}" for at in firsts)
+            raise DataError(f"The images must share one pixel type, but {' and '.join(kinds)}. Save them alike.")
+        dtype, peak = {1: "uint8", 2: "uint16", 4: "float32"}[int(widths[0])], facts["range"].max()
+        if stated is None or dtype == "float32":
+            return dtype, int(facts["depth"].max())
+        if not 8 <= stated <= 8 * widths[0] or peak >= 1 << stated:
+            raise SettingsError(f"--bit-depth {stated} does not fit these {dtype} images, with values up to {peak:g}.")
+        return dtype, stated
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything found, ready for JSON."""
+        unreadable = [fault._asdict() for fault in self.unreadable]
+        return findings.collect(self.dataset, self.facts, self.near) | {"unreadable": unreadable}
+
+    def summary(self) -> str:
+        """Sizes, depths and every problem found, in words. `rules.describe` covers the labels."""
+        return findings.in_words(self.as_dict())
+
+
+def _scale(ranges: np.ndarray) -> tuple[float, float]:
+    """Black and white: the range that nearly all images keep to. Values beyond it are not clipped."""
+    black, white = float(np.quantile(ranges[:, 0], 0.02)), float(np.quantile(ranges[:, 1], 0.98))
+    return black, white if white > black else black + 1
+
+
+def _checked_roi(roi_xywh: tuple[int, ...], height: int, width: int) -> tuple[int, int, int, int]:
+    typed = ",".join(map(str, roi_xywh))
+    if len(roi_xywh) != 4 or min(roi_xywh[:2]) < 0 or min(roi_xywh[2:]) < 1:
+        raise SettingsError(
+            f"--roi {typed}: expected X,Y,W,H in pixels from the top left corner, with W and H above 0."
+        )
+    x, y, columns, rows = map(int, roi_xywh)
+    if x + columns > width or y + rows > height:
+        raise SettingsError(f"--roi {typed} does not fit images that are {width} wide and {height} high.")
+    return x, y, columns, rows
+
+
+def _measure(frame: Frame) -> tuple[tuple[object, ...], np.ndarray | None] | Unreadable:
+    """A frame's facts, and its sketch if it may be a still."""
+    pixels = frame.pixels
+    if pixels is None:
+        return Unreadable(frame.file, frame.index, frame.fault)
+    low, high, depth, tolerance = 0.0, 255.0, 8, _GREY_TOLERANCE
+    if pixels.dtype != np.uint8:
+        low, high, tolerance = float(pixels.min()), float(pixels.max()), 0
+        if not np.isfinite(low + high):
+            return Unreadable(frame.file, frame.index, "the image has pixels that are not a number, or infinite")
+        depth = _FLOAT_DEPTH if pixels.dtype.kind == "f" else max(depth_holding(high), frame.bit_depth or 10)
+    grey = to_grey(pixels)
+    identity = int.from_bytes(fingerprint(grey), "little")
+    facts = (identity, grey.shape, pixels.itemsize, depth, colourfulness(pixels) > tolerance, (low, high))
+    return facts, None if frame.index else sketch(grey)
+
+
+def audit(dataset: Dataset) -> Audit:
+    """Decode every frame and mask, on all cores."""
+    facts, faults = np.zeros(len(dataset), _FACTS), np.full(len(dataset), None, object)
+    is_still = np.bincount(dataset.parts)[dataset.parts] == 1
+    places = np.cumsum(is_still) - 1
+    sketches = np.zeros((is_still.sum(), SKETCH_SIDE**2), np.float32)
+    for row, measured in map_frames(dataset, _measure, grey=False):
+        if isinstance(measured, Unreadable):
+            faults[row] = measured
+            continue
+        facts[row], vector = measured
+        if is_still[row] and vector is not None:
+            sketches[places[row]] = vector
+    masks = {mask: row for row, mask in enumerate(dataset.masks) if mask is not None}
+    checks = ordered_map(lambda mask: read_still(mask, grey=True).fault, masks, available_cores())
+    for (mask, row), fault in zip(masks.items(), checks, strict=True):
+        faults[row] = faults[row] or (Unreadable(str(mask), 0, fault) if fault else None)
+
+    readable = np.flatnonzero(facts["bytes"])
+    exact = readable[exact_pairs(facts["fingerprint"][readable])]
+    originals = is_still.copy()
+    originals[exact[:, 1]] = False
+    originals[is_still] &= sketches.any(axis=1)
+    near = np.flatnonzero(originals)[near_pairs(sketches[places[originals]])]
+    return Audit(replace(dataset, groups=_regrouped(dataset, exact, near)), facts, faults, near)
+
+
+def _regrouped(dataset: Dataset, exact: np.ndarray, near: np.ndarray) -> np.ndarray:
+    # Two videos are copies if they share much; one black frame in each means nothing.
+    lengths = np.bincount(dataset.parts)
+    couples, inverse, shared = np.unique(dataset.parts[exact], axis=0, return_inverse=True, return_counts=True)
+    copied = (4 * shared >= lengths[couples].min(axis=1))[inverse.ravel()]
+    everything = [np.ones(len(dataset), bool)]
+    classes = [
+        column == label
+        for target, column in zip(dataset.targets, dataset.labels.T, strict=True)
+        for label in range(len(target.classes))
+    ]
+    groups = merge_groups(dataset.groups, exact[copied], everything, 0.5)
+    return merge_groups(groups, near, everything + classes, 0.5)

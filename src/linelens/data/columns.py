@@ -1,0 +1,179 @@
+"""Which columns of a table are targets, and whether each is a class or a value."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+
+from linelens.core.errors import DataError, SettingsError, did_you_mean
+from linelens.core.targets import Target
+from linelens.data.listing import encode_classes
+from linelens.data.numbers import is_blank, read_number, read_values
+from linelens.data.tables import Table, column_key
+
+RESERVED = ("file", "group", "split", "mask", "start", "end")
+_LAST_WORDS = {
+    "a group": "group item part piece workpiece run batch lot charge sample specimen session trial job order "
+    "wafer panel coil serial sn experiment",
+    "an id": "id uid uuid no nr num number index idx frame barcode file filename path url name "
+    "operator inspector annotator user camera station machine",
+    "a date": "date datetime timestamp time day datum created modified at",
+    "a note": "note notes comment comments remark remarks description memo kommentar bemerkung",
+}
+_LABEL_WORDS = {"class", "label", "defect", "category", "grade"}
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}\b|\d\d?:\d\d|20\d\d[01]\d[0-3]\d\b"
+)
+_SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
+
+Labels = tuple[Target, np.ndarray]
+
+
+class UnclearColumnsError(DataError):
+    """Some columns do not look like targets. Carries the settings that the message proposes."""
+
+    def __init__(self, message: str, targets: Sequence[str] = (), group: str | None = None) -> None:
+        super().__init__(message)
+        self.targets, self.group = list(targets), group
+
+
+def find_column(table: Table, name: str, option: str) -> str:
+    key = column_key(name)
+    if key not in table.columns:
+        names = list(table.names.values())
+        hint = did_you_mean(name, names)
+        raise SettingsError(f"{option}: {table.path} has no column {name!r}.{hint} It has: {', '.join(names)}.")
+    return key
+
+
+def split_kind(entry: str) -> tuple[str, str]:
+    """`grade:class` as its name and its kind, which is empty if not given."""
+    name, colon, kind = entry.rpartition(":")
+    return (name, kind.strip().lower()) if colon and kind.strip().lower() in ("class", "value") else (entry, "")
+
+
+def named_targets(table: Table, entries: Sequence[str]) -> list[Labels]:
+    """The columns that `--targets` names."""
+    kinds: dict[str, str] = {}
+    for name, kind in map(split_kind, entries):
+        key = find_column(table, name, "--targets")
+        if key in kinds or key == "file":
+            raise SettingsError(f"--targets cannot name {name!r}{' twice' if key in kinds else ''}.")
+        kinds[key] = kind
+    return [_read(table, key, kind) for key, kind in kinds.items()]
+
+
+def known_targets(table: Table, known: Sequence[Target]) -> list[Labels]:
+    """The labels for a model's targets. A model trained on class folders binds to a table's only other column."""
+    keys = [column_key(target.name) for target in known]
+    if keys == ["label"] and "label" not in table.columns:
+        others = [key for key in table.columns if key not in RESERVED and not _oddity(table, key)]
+        keys = others if len(others) == 1 else keys
+    if not any(key in table.columns for key in keys):
+        raise DataError(
+            f"{table.path} has no column for any of the model's targets: {', '.join(t.name for t in known)}. "
+            f"It has: {', '.join(table.names.values())}."
+        )
+    return [
+        (target, np.full(len(table.rows), np.nan))
+        if key not in table.columns
+        else _read_classes(table, key, target)
+        if target.is_class
+        else (target, read_values(table, key))
+        for key, target in zip(keys, known, strict=True)
+    ]
+
+
+def inferred_targets(table: Table, group: str | None, notes: list[str]) -> list[Labels]:
+    """Every column without another job. Raises UnclearColumnsError rather than learn an id, a date or a note."""
+    keys = [key for key in table.columns if key not in (*RESERVED, group)]
+    idle = [key for key in keys if len({cell.casefold() for cell in table.columns[key]} - {""}) < 2]
+    if len(idle) < len(keys):
+        notes += [f"Column {table.names[key]} never varies, and is left out." for key in idle]
+        keys = [key for key in keys if key not in idle]
+    if not keys:
+        raise DataError(f"{table.path} has no column of labels. Add one, such as 'label', beside 'file'.")
+    odd = {key: oddity for key in keys if (oddity := _oddity(table, key))}
+    if odd:
+        raise _proposal(table, keys, odd, group)
+    return [_read(table, key, "") for key in keys]
+
+
+def _proposal(table: Table, keys: list[str], odd: dict[str, str], group: str | None) -> UnclearColumnsError:
+    targets = [table.names[key] for key in keys if key not in odd]
+    repeating = [key for key in odd if odd[key] in ("a group", "an id") and 2 < _distinct(table, key) < len(table.rows)]
+    group = group or max(repeating, key=lambda key: (odd[key] == "a group", _distinct(table, key)), default=None)
+    group = table.names[group] if group and group != "group" else None
+    words = ["linelens", "train", str(table.path), "--targets", ",".join(targets) or "COLUMN"]
+    command = " ".join(map(_quoted, words + (["--group", group] if group else [])))
+    reasons = "; ".join(f"column {table.names[key]} looks like {oddity}" for key, oddity in odd.items())
+    message = f"In {table.path}, {reasons}, not something to learn from a picture. Name the targets:\n  {command}"
+    return UnclearColumnsError(message, targets, group)
+
+
+def _quoted(word: str) -> str:
+    """Double quotes work in the shells of Windows too."""
+    if re.fullmatch(r"[\w./\\:,-]+", word):
+        return word
+    return shlex.quote(word) if re.search('["$`!]', word) else f'"{word}"'
+
+
+def _distinct(table: Table, key: str) -> int:
+    return len(set(table.columns[key]) - {""})
+
+
+def _oddity(table: Table, key: str) -> str:
+    """What a column seems to be, if not a target."""
+    words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", table.names[key]).casefold()) or ["unnamed"]
+    if words[0] == "unnamed":
+        return "an id"
+    for oddity, names in _LAST_WORDS.items():
+        if words[-1] in names.split() and not (oddity == "an id" and words[0] in _LABEL_WORDS):
+            return oddity
+    cells = [cell for cell in table.columns[key] if cell]
+    distinct = set(cells)
+    if 2 * sum(bool(_DATE.match(cell)) for cell in distinct) > len(distinct):
+        return "a date"
+    if all(cell.isascii() and cell.isdigit() and len(cell) < 40 for cell in distinct):
+        numbers = sorted(map(int, distinct))
+        counts_up = len(cells) == len(distinct) > 5 and numbers[-1] - numbers[0] < 1.2 * len(numbers)
+        return "an id" if counts_up or min(map(len, distinct), default=0) > 6 else ""
+    if _mostly_numbers(cells):
+        return ""
+    if sum(map(len, distinct)) > 40 * len(distinct):
+        return "a note"
+    if len(distinct) > 7 and len({re.sub(r"\d+", "0", cell) for cell in distinct}) == 1:
+        return "an id"
+    return "an id or a note" if len(distinct) > max(7, len(cells) / 2) else ""
+
+
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if not is_blank(cell)]
+    return 2 * sum(read_number(cell) is not None for cell in filled) >= len(filled) > 0
+
+
+def _read(table: Table, key: str, kind: str) -> Labels:
+    cells, target = table.columns[key], Target(table.names[key])
+    distinct = set(cells) - {""}
+    codes = 3 * sum(bool(re.fullmatch("0[0-9]+", cell)) for cell in distinct) >= len(distinct)
+    if kind == "class" or (not kind and (codes or not _mostly_numbers(cells))):
+        return _read_classes(table, key, target)
+    values = read_values(table, key)
+    if kind or not np.isin(values[~np.isnan(values)], (0, 1)).all():
+        return target, values
+    return encode_classes(target, ["" if np.isnan(value) else f"{value:.0f}" for value in values])
+
+
+def _read_classes(table: Table, key: str, target: Target) -> Labels:
+    cells = table.columns[key]
+    names = {cell: cell for cell in cells}
+    for cell in names:
+        if _SHEET_ERROR.fullmatch(cell):
+            raise table.error(key, cells.index(cell), "is a spreadsheet error, not a class. Correct it or clear it.")
+        # Programs write whole numbers as 1.0 once their column has a gap.
+        if (whole := re.fullmatch("(-?[0-9]+)[.,]00?", cell)) and cell not in target.classes:
+            names[cell] = whole[1]
+        elif target.classes == ("0", "1") and is_blank(cell):
+            names[cell] = ""
+    return encode_classes(target, [names[cell] for cell in cells])

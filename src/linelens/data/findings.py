@@ -1,0 +1,124 @@
+"""What an audit found, as plain data and in words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from linelens.core.targets import Target
+from linelens.data.dataset import SPLITS, Dataset
+from linelens.data.duplicates import exact_pairs, joined
+from linelens.data.listing import counted, some
+
+PIXEL_TYPES = {1: "8-bit", 2: "16-bit", 4: "float"}
+"""By the bytes in a sample."""
+ENOUGH_GROUPS = 3
+"""One each to fit, to choose and to test."""
+_EXAMPLES = 3
+_LISTED_FAULTS = 20
+
+
+def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, Any]:
+    readable = np.flatnonzero(facts["bytes"])
+    sound = facts[readable]
+    exact = readable[exact_pairs(sound["fingerprint"])]
+    # A video's still scenes repeat themselves, and that is no finding.
+    exact = exact[(dataset.parts[exact[:, 0]] != dataset.parts[exact[:, 1]]) | (dataset.frames[exact[:, 1]] == 0)]
+    rows = np.arange(len(dataset))
+    copies, repeats = joined(rows, exact), joined(rows, np.vstack([exact, near]))
+    across = _across_splits(dataset, copies)
+    near_across = _across_splits(dataset, repeats)
+    targets = [_target(dataset, *pair) for pair in zip(dataset.targets, dataset.labels.T, strict=True)]
+    deepest = sound["depth"][sound["bytes"] == 2].max(initial=0)
+    depths = (PIXEL_TYPES | {2: f"{deepest}-bit"}).__getitem__
+
+    def named(pairs: np.ndarray) -> list[list[str]]:
+        return [[dataset.name_of(row) for row in pair] for pair in pairs.tolist()]
+
+    return {
+        "source": str(dataset.source),
+        "frames": len(dataset),
+        "parts": len(np.unique(dataset.parts)),
+        "groups": len(np.unique(dataset.groups)),
+        "splits": {split: count for split in SPLITS if (count := int(np.sum(dataset.splits == split)))},
+        "masks": sum(mask is not None for mask in dataset.masks),
+        "targets": targets,
+        "sizes": dict(Counter(f"{height}x{width}" for height, width in sound["size_hw"].tolist()).most_common()),
+        "depths": dict(Counter(map(depths, sound["bytes"].tolist())).most_common()),
+        "colours": dict(Counter("colour" if colour else "grey" for colour in sound["colour"]).most_common()),
+        "exact_duplicates": named(exact),
+        "near_duplicates": named(near),
+        "copies_across_splits": named(across),
+        "near_copies_across_splits": named(near_across[~np.isin(near_across[:, 1], across[:, 1])]),
+        "conflicting_labels": named(_conflicts(dataset, copies)),
+        "classes_with_few_groups": [
+            {"target": target["name"], "class": name, "groups": counts["groups"]}
+            for target in targets
+            for name, counts in target.get("classes", {}).items()
+            if counts["groups"] < ENOUGH_GROUPS
+        ],
+        "notes": list(dataset.notes),
+    }
+
+
+def _target(dataset: Dataset, target: Target, column: np.ndarray) -> dict[str, Any]:
+    known = column[~np.isnan(column)]
+    found: dict[str, Any] = {"name": target.name, "unknown": len(column) - len(known)}
+    if not target.is_class:
+        low, high = (float(known.min()), float(known.max())) if len(known) else (None, None)
+        return found | {"kind": "value", "min": low, "max": high}
+    members = {name: dataset.groups[column == label] for label, name in enumerate(target.classes)}
+    classes = {name: {"frames": len(groups), "groups": len(np.unique(groups))} for name, groups in members.items()}
+    return found | {"kind": "class", "classes": classes}
+
+
+def _unlike_first(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(P, 2): a set's row of lowest value, and each of its rows with another value. NaN takes no part."""
+    rows = np.flatnonzero(~np.isnan(values))
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    pairs = rows[exact_pairs(sets[rows])]
+    return pairs[values[pairs[:, 0]] != values[pairs[:, 1]]]
+
+
+def _across_splits(dataset: Dataset, sets: np.ndarray) -> np.ndarray:
+    return _unlike_first(sets, 1.0 * (dataset.splits == "val") + 2.0 * (dataset.splits == "test"))
+
+
+def _conflicts(dataset: Dataset, copies: np.ndarray) -> np.ndarray:
+    pairs = np.vstack([_unlike_first(copies, column) for column in dataset.labels.T])
+    return np.unique(np.sort(pairs, axis=1), axis=0)
+
+
+def fault_lines(faults: Sequence[dict[str, Any]]) -> list[str]:
+    lines = [
+        f"  {fault['file']}{', frame ' + str(fault['frame']) if fault['frame'] else ''}: {fault['reason']}"
+        for fault in faults[:_LISTED_FAULTS]
+    ]
+    rest = len(faults) - len(lines)
+    return [*lines, f"  and {rest:,} more, which linelens check --json lists"] if rest else lines
+
+
+def in_words(found: dict[str, Any]) -> str:
+    def tally(counts: dict[str, int]) -> str:
+        return some([f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts.items()]) or "none"
+
+    lines = [f"Sizes (height x width): {tally(found['sizes'])}; {tally(found['depths'])}; {tally(found['colours'])}"]
+    if found["unreadable"]:
+        lines += [f"Unreadable: {counted(len(found['unreadable']), 'file')}", *fault_lines(found["unreadable"])]
+    if len(found["depths"]) > 1:
+        lines.append("Mixed depths: training needs all images saved alike.")
+    for key, title, noun, meaning in (
+        ("exact_duplicates", "Exact duplicates", "image", "with the same pixels as another"),
+        ("near_duplicates", "Near duplicates", "pair", "that may be repeated shots of one part"),
+        ("copies_across_splits", "Copies across splits", "image", "also in an earlier split, which flatters the score"),
+        ("near_copies_across_splits", "Near copies across splits", "image", "much like one in an earlier split"),
+        ("conflicting_labels", "Conflicting labels", "pair", "with the same pixels and different labels"),
+    ):
+        if pairs := found[key]:
+            lines.append(f"{title}: {counted(len(pairs), noun)} {meaning}{', such as' * (len(pairs) > _EXAMPLES)}")
+            lines += [f"  {first} and {second}" for first, second in pairs[:_EXAMPLES]]
+    if few := found["classes_with_few_groups"]:
+        listed = some([f"{entry['target']} {entry['class']} ({entry['groups']})" for entry in few], 10)
+        lines.append(f"Too few groups to both train and test (under {ENOUGH_GROUPS}): {listed}")
+    return "\n".join(lines if len(lines) > 1 else [*lines, "No problems found."])

@@ -1,0 +1,65 @@
+"""What a folder or a table lists, before its videos are opened: the common ground of both readers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from linelens.core.targets import Target
+from linelens.core.text import name_key
+from linelens.frames.files import natural_key
+
+
+@dataclass(slots=True)
+class Item:
+    """An image, a video, or a folder of numbered frames."""
+
+    path: Path
+    split: str = ""
+    group: str = ""
+    mask: Path | None = None
+    start: int | None = None
+    end: int | None = None
+    """The last frame, inclusive."""
+    row: int = 0
+    """Its row in the table."""
+    stills: list[Path] | None = None
+    """The frames, if `path` is a folder."""
+
+
+@dataclass
+class Listing:
+    source: Path
+    items: list[Item]
+    targets: tuple[Target, ...]
+    labels: np.ndarray
+    """(items, T), as in `Dataset`."""
+    notes: list[str] = field(default_factory=list)
+
+
+def encode_classes(target: Target, names: Sequence[str]) -> tuple[Target, np.ndarray]:
+    """Bind names to the target's classes, appending new ones in natural order. An empty name is NaN.
+
+    A class is spelled as where it first appears.
+    """
+    keys = {name: name_key(name) for name in dict.fromkeys(names)}
+    spellings: dict[str, str] = {}
+    for name, key in keys.items():
+        spellings.setdefault(key, " ".join(name.split()))
+    order = [name_key(name) for name in target.classes]
+    new = sorted(spellings.keys() - {*order, ""}, key=natural_key)
+    numbers = {key: number for number, key in enumerate(order + new)}
+    column = np.array([numbers.get(keys[name], np.nan) for name in names], np.float64)
+    return replace(target, classes=target.classes + tuple(spellings[key] for key in new)), column
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """The first few of a list, for a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

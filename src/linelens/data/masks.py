@@ -1,0 +1,70 @@
+"""Defect masks that lie beside their images or in a masks/ folder: telling them apart, and pairing them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from linelens.data.listing import Item, counted, some
+from linelens.frames.files import entries, walk
+
+_MASK_FOLDERS = {"masks", "ground_truth", "groundtruth"}
+_IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
+_MARK = re.compile(r"[_. -](?:mask|label|gt|seg)$|^mask[_-]", re.IGNORECASE)
+
+
+def separate_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], list[Path]]:
+    """Images, and masks: files in a masks/ folder, and `x_mask.png` where an `x` lies beside it."""
+    depth = len(root.parts)
+    stems = {(file.parts[:-1], file.stem.casefold()) for file in files}
+    images: list[Path] = []
+    masks: list[Path] = []
+    for file in files:
+        bare, marked = _MARK.subn("", file.stem.casefold())
+        beside = marked and (file.parts[:-1], bare) in stems
+        in_folder = any(name.casefold() in _MASK_FOLDERS for name in file.parts[depth:-1])
+        (masks if beside or in_folder else images).append(file)
+    return images, masks
+
+
+def masks_near(items: Sequence[Item], root: Path) -> list[Path]:
+    """The masks beside a table's images, or in masks/ folders between them and the table."""
+    listed = {item.path for item in items}
+    homes = {path.parent for path in listed}
+    above = {folder for home in homes for folder in home.parents if folder.is_relative_to(root)}
+    masks: list[Path] = []
+    for folder in sorted(homes | above):
+        found = entries(folder)
+        masks += separate_masks([folder / name for name, is_dir in found if not is_dir], folder)[1]
+        for name, is_dir in found:
+            if is_dir and name.casefold() in _MASK_FOLDERS:
+                masks += walk(folder / name)
+    return [mask for mask in dict.fromkeys(masks) if mask not in listed]
+
+
+def attach_masks(items: Sequence[Item], masks: Sequence[Path], root: Path, notes: list[str]) -> None:
+    """Give each image the mask of its name whose folders mirror its own. A mask that fits several is left out."""
+    if not masks:
+        return
+    by_place = defaultdict(list)
+    for mask in masks:
+        by_place[_trail(mask, root), _MARK.sub("", mask.stem.casefold())].append(mask)
+    claims = []
+    for item in items:
+        trail, stem = _trail(item.path, root), item.path.stem.casefold()
+        # The mask's folders may leave out the image's first ones (its split) or last ones (its class).
+        trails = [part for cut in range(len(trail) + 1) for part in (trail[cut:], trail[: len(trail) - cut])]
+        fitting = next((by_place[part, stem] for part in trails if (part, stem) in by_place), [])
+        if len(fitting) == 1:
+            claims.append((item, fitting[0]))
+    owners = Counter(mask for _, mask in {(item.path, mask) for item, mask in claims})
+    for item, mask in claims:
+        if owners[mask] == 1:
+            item.mask = mask
+    if unused := [mask.name for mask in masks if owners[mask] != 1]:
+        notes.append(f"Left out {counted(len(unused), 'mask')} without exactly one image: {some(unused)}.")
+
+
+def _trail(file: Path, root: Path) -> tuple[str, ...]:
+    folders = file.parts[len(root.parts) if file.is_relative_to(root) else 0 : -1]
+    return tuple(name for name in map(str.casefold, folders) if name not in _MASK_FOLDERS | _IMAGE_FOLDERS)

@@ -1,0 +1,159 @@
+"""A dataset's pixels: as frames in the dataset's order, or prepared for a network and held in one store."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, groupby
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from linelens.core.errors import DataError, FrameError
+from linelens.core.threads import available_cores, ordered_map
+from linelens.data.dataset import Dataset
+from linelens.frames.files import JPEG_SUFFIXES, suffix_of
+from linelens.frames.frame import BATCH_FRAMES, Frame, Load, Span
+from linelens.frames.resize import resize
+from linelens.frames.sources import file_spans, is_sequence, read_still, still_batches
+from linelens.frames.view import View, crop, fit, prepare
+
+IN_MEMORY_BYTES = 1 << 30
+Answer = TypeVar("Answer")
+
+
+def iter_batches(dataset: Dataset, *, grey: bool) -> Iterator[Load]:
+    """Loads for worker threads that give exactly one frame per row, in order, faults included."""
+    for sequences, runs in groupby(_runs(dataset), lambda run: run[1] != [0] or is_sequence(run[0])):
+        if sequences:
+            for path, wanted in runs:
+                yield from _chosen_frames(path, np.array(wanted), grey)
+        else:
+            yield from still_batches((path for path, _ in runs), grey=grey)
+
+
+def _runs(dataset: Dataset) -> Iterator[tuple[Path, list[int]]]:
+    """Stretches of rows that one pass through one file can serve."""
+    run: tuple[Path, list[int]] | None = None
+    for path, frame in zip(dataset.files, dataset.frames.tolist(), strict=True):
+        if run and frame > run[1][-1] and (path is run[0] or path == run[0]):
+            run[1].append(frame)
+            continue
+        if run:
+            yield run
+        run = path, [frame]
+    if run:
+        yield run
+
+
+def _pick(span: Span, wanted: list[int]) -> list[Frame]:
+    frames = span.load()
+    return [frames[index - span.indices.start] for index in wanted]
+
+
+def _chosen_frames(path: Path, wanted: np.ndarray, grey: bool) -> Iterator[Load]:
+    for span in file_spans(path, grey=grey):
+        here, wanted = np.split(wanted, [np.searchsorted(wanted, span.indices.stop)])
+        if len(here):
+            yield partial(_pick, span, here.tolist())
+        if not len(wanted):
+            return
+    for start in range(0, len(wanted), BATCH_FRAMES):
+        lost = wanted[start : start + BATCH_FRAMES].tolist()
+        yield [Frame(None, str(path), index, fault="the file ends before this frame") for index in lost].copy
+
+
+def map_frames(dataset: Dataset, function: Callable[[Frame], Answer], *, grey: bool) -> Iterator[tuple[int, Answer]]:
+    """Each row with `function` of its frame, on all cores. Rows come in the order that reads each video once."""
+    order = np.lexsort((dataset.frames, dataset.parts))
+    loads = iter_batches(dataset.take(order), grey=grey)
+    answers = ordered_map(lambda load: [function(frame) for frame in load()], loads, available_cores())
+    return zip(order.tolist(), chain.from_iterable(answers), strict=True)
+
+
+def load_pixels(dataset: Dataset, view: View) -> np.ndarray | list[np.ndarray]:
+    """Every frame prepared for the network, (N, H, W, C), in a temporary file if it is large. Raises DataError.
+
+    If the view keeps full resolution and the sizes differ, a list of (H, W, C) arrays.
+    """
+    prepared = map_frames(dataset, partial(_prepared, view), grey=view.channels == 1)
+    size_hw = view.size_hw or view.crop_hw
+    if size_hw is None:
+        return _store_any_size(prepared, len(dataset), view.input_dtype)
+    shape = (len(dataset), *size_hw, view.channels)
+    if math.prod(shape) * view.input_dtype.itemsize <= IN_MEMORY_BYTES:
+        store = np.empty(shape, view.input_dtype)
+    else:
+        with tempfile.TemporaryFile() as file:
+            # Written, not assigned to the map, so that a full disk is an error and not a crash.
+            for row, pixels in prepared:
+                file.seek(row * pixels.nbytes)
+                file.write(pixels.data)
+            file.flush()
+            return np.asarray(np.memmap(file, view.input_dtype, "r+", shape=shape))
+    for row, pixels in prepared:
+        store[row] = pixels
+    return store
+
+
+def _prepared(view: View, frame: Frame) -> np.ndarray:
+    try:
+        if frame.pixels is None:
+            raise FrameError(frame.fault)
+        return prepare(frame.pixels, view)
+    except FrameError as error:
+        raise DataError(f"{frame.file}{f', frame {frame.index}' if frame.index else ''}: {error}.") from None
+
+
+def _store_any_size(
+    prepared: Iterator[tuple[int, np.ndarray]], count: int, dtype: np.dtype
+) -> np.ndarray | list[np.ndarray]:
+    """The total is known only at the end, so these always go through a file, which the system caches in memory."""
+    places: dict[int, tuple[int, tuple[int, ...]]] = {}
+    with tempfile.TemporaryFile() as file:
+        for row, pixels in prepared:
+            places[row] = file.tell(), pixels.shape
+            file.write(pixels.data)
+        if not places:
+            return []
+        file.flush()
+        store = np.memmap(file, np.uint8, "r+")
+    shapes = {shape for _, shape in places.values()}
+    if len(shapes) == 1 and list(places) == list(range(count)):
+        return np.ndarray((count, *shapes.pop()), dtype, store)
+    return [np.ndarray(places[row][1], dtype, store, places[row][0]) for row in range(count)]
+
+
+def load_masks(dataset: Dataset, view: View) -> list[np.ndarray | None]:
+    """Each frame's mask as uint8 (H, W) of 0 and 1, cropped and resized as its image is. Raises DataError.
+
+    A pixel is 1 if any marked source pixel touches it, so a thin defect never vanishes.
+    """
+    rows = {mask: row for row, mask in enumerate(dataset.masks) if mask is not None}
+
+    def load(path: Path) -> np.ndarray:
+        marked, source_hw = read_mask(path), view.source_hw
+        if source_hw is None:
+            picture = next(iter_batches(dataset.take(np.array([rows[path]])), grey=True))()[0].pixels
+            source_hw = marked.shape if picture is None else picture.shape[:2]
+        if marked.shape != source_hw:
+            if abs(math.log(marked.shape[0] * source_hw[1] / (marked.shape[1] * source_hw[0]))) > 0.02:
+                sizes = "is {}x{}, but its image is {}x{}".format(*marked.shape, *source_hw)
+                raise DataError(f"The mask {path} {sizes}.")
+            marked = resize(marked.astype(np.float32), source_hw) > 0
+        marked = crop(marked, view)
+        return (fit(marked.astype(np.float32), view) > 0 if view.size_hw else marked).astype(np.uint8)
+
+    masks = dict(zip(rows, ordered_map(load, rows, available_cores()), strict=True))
+    return [masks.get(path) for path in dataset.masks]
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """Bool (H, W): where the mask is not black."""
+    frame = read_still(path, grey=False)
+    if frame.pixels is None:
+        raise DataError(f"The mask {path} cannot be read: {frame.fault}.")
+    levels = frame.pixels if frame.pixels.ndim == 2 else frame.pixels.max(axis=2)
+    # JPEG compression leaves a faint halo around every mark.
+    return levels > (levels.max() // 4 if suffix_of(path.name) in JPEG_SUFFIXES else 0)

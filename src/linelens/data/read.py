@@ -1,0 +1,155 @@
+"""From DATA, as the user names it, to a Dataset with a row per frame."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from linelens.core.errors import DataError, SettingsError
+from linelens.core.files import StrPath
+from linelens.core.targets import Target
+from linelens.core.threads import available_cores, ordered_map
+from linelens.data.columns import split_kind
+from linelens.data.dataset import Dataset
+from linelens.data.from_folders import LABEL, list_folders
+from linelens.data.from_table import list_table
+from linelens.data.listing import Item, Listing, counted
+from linelens.data.tables import TABLE_SUFFIXES, column_key
+from linelens.frames.frame import Frame
+from linelens.frames.sources import file_spans, is_sequence
+
+
+def read_dataset(
+    path: StrPath,
+    *,
+    targets: Sequence[str] | None = None,
+    group: str | None = None,
+    known: Sequence[Target] | None = None,
+) -> Dataset:
+    """Read class folders, a label table, or a folder that holds `labels.csv`.
+
+    `targets` and `group` are as in `--targets` and `--group`. With a model's `known` targets, columns and classes
+    bind to them by name, and new classes follow the model's. Raises DataError or SettingsError.
+    """
+    path = Path(path)
+    targets = targets.split(",") if isinstance(targets, str) else targets
+    if table := _table_at(path):
+        listing = list_table(table, targets, group, known)
+    else:
+        _refuse_columns(path, targets, group)
+        listing = list_folders(path, known)
+    dataset = _expand(listing)
+    if not known:
+        _require_variety(dataset)
+    return dataset
+
+
+def _table_at(path: Path) -> Path | None:
+    if not path.exists():
+        raise DataError(f"{path} does not exist.")
+    if not path.is_dir():
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            raise DataError(f"{path} is not a dataset. Name a folder of class folders, or a .csv, .tsv or .xlsx table.")
+        return path
+    # A labels.txt is usually a list of class names.
+    names = {f"labels{suffix}" for suffix in TABLE_SUFFIXES if suffix != ".txt"}
+    tables = sorted(entry for entry in path.iterdir() if entry.name.lower() in names)
+    if len(tables) > 1:
+        raise DataError(f"{path} holds {' and '.join(table.name for table in tables)}. Name the table to use.")
+    return tables[0] if tables else None
+
+
+def _refuse_columns(path: Path, targets: Sequence[str] | None, group: str | None) -> None:
+    others = [entry for entry in targets or () if column_key(entry) != LABEL and split_kind(entry) != (LABEL, "class")]
+    if group or others:
+        raise SettingsError(
+            f"{'--group' if group else '--targets'} names columns of a table, but {path} has no labels.csv. "
+            f"Class folders have one target, called {LABEL}."
+        )
+
+
+def _count_frames(path: Path) -> tuple[int, Frame | None]:
+    """A video's frames, found by decoding it, and the last of them. A fault that ends the video counts as one."""
+    last = None
+    for last in file_spans(path, grey=True, threads=1):  # noqa: B007 - only the end matters
+        pass
+    return (last.indices.stop, last.load()[-1]) if last else (0, None)
+
+
+def _frames_of(item: Item, count: int, source: Path) -> range:
+    start, end = item.start or 0, count - 1 if item.end is None else item.end
+    if max(start, end) >= count:
+        raise DataError(
+            f"{source}, row {item.row}: {item.path.name} has frames 0 to {count - 1}, so frame {max(start, end)} "
+            "does not exist. Frames count from 0, and the end is included."
+        )
+    return range(start, end + 1)
+
+
+def _expand(listing: Listing) -> Dataset:
+    """A row for each frame of each item."""
+    items = listing.items
+    videos = list(dict.fromkeys(item.path for item in items if item.stills is None and is_sequence(item.path)))
+    lengths = dict(zip(videos, ordered_map(_count_frames, videos, available_cores()), strict=True))
+    files: list[Path] = []
+    frames: list[int] = []
+    owners: list[int] = []
+    part_numbers: dict[Path, int] = {}
+    group_numbers: dict[str | Path, int] = {}
+    parts = [part_numbers.setdefault(item.path, len(part_numbers)) for item in items]
+    groups = [group_numbers.setdefault(item.group or item.path, len(group_numbers)) for item in items]
+    positions: list[int] = []
+    for number, item in enumerate(items):
+        count, last = (len(item.stills), None) if item.stills else lengths.get(item.path, (1, None))
+        if last and last.fault and max(item.start or 0, item.end or 0) >= count:
+            raise DataError(f"{listing.source}, row {item.row}: {item.path.name} ends early: {last.fault}.")
+        chosen = _frames_of(item, count, listing.source)
+        files += [item.stills[index] for index in chosen] if item.stills else [item.path] * len(chosen)
+        frames += [0] * len(chosen) if item.stills else chosen
+        positions += chosen
+        owners += [number] * len(chosen)
+    rows = np.array(owners, np.int64)
+    kept = _without_repeats(listing, rows, np.array(parts)[rows], np.array(positions))
+    return Dataset(
+        source=listing.source,
+        targets=listing.targets,
+        files=np.fromiter(files, object, len(files)),
+        frames=np.array(frames, np.int64),
+        labels=listing.labels[rows],
+        parts=np.array(parts, np.int64)[rows],
+        groups=np.array(groups, np.int64)[rows],
+        splits=np.array([item.split for item in items], "U5")[rows],
+        masks=np.fromiter((item.mask for item in items), object, len(items))[rows],
+        notes=tuple(listing.notes),
+    ).take(kept)
+
+
+def _without_repeats(listing: Listing, owners: np.ndarray, parts: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """A mask that drops frames listed twice alike. A still with two labels stays, for the audit to report."""
+    order = np.lexsort((positions, parts))
+    again = (np.diff(parts[order]) == 0) & (np.diff(positions[order]) == 0)
+    lengths = np.bincount(owners)
+    kept = np.ones(len(owners), bool)
+    for earlier, later in zip(order[:-1][again], order[1:][again], strict=True):
+        pair = owners[[earlier, later]]
+        first, second = (listing.items[number] for number in pair)
+        if first.split == second.split and np.array_equal(*listing.labels[pair], equal_nan=True):
+            kept[later] = False
+        elif lengths[pair].max() > 1:
+            raise DataError(
+                f"{listing.source}, rows {first.row} and {second.row}: frame {positions[later]} of {first.path.name} "
+                "is listed twice, differently. Give each row its own start and end; the end is included."
+            )
+    if not kept.all():
+        listing.notes.append(f"{counted(int((~kept).sum()), 'frame')} listed twice: each counts once.")
+    return kept
+
+
+def _require_variety(dataset: Dataset) -> None:
+    for target, column in zip(dataset.targets, dataset.labels.T, strict=True):
+        found = np.unique(column[~np.isnan(column)])
+        if len(found) == 0:
+            raise DataError(f"In {dataset.source}, {target.name} is empty. Fill it in, or leave it out of --targets.")
+        if len(found) == 1:
+            only, noun = (target.classes[0], "classes") if target.is_class else (f"{found[0]:g}", "values")
+            raise DataError(f"In {dataset.source}, {target.name} is always {only}. Learning needs at least two {noun}.")
