@@ -1,17 +1,20 @@
 """The one serialisation of results: the same fields in CSV, JSON lines, HTTP and MQTT."""
 
-import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 from typing import TextIO
 
-import msgspec
-
+from linelens.core.files import replacing
 from linelens.core.targets import Target
 from linelens.core.text import for_spreadsheet, for_terminal
 from linelens.runtime.result import Result
 
 Cell = str | int | float | None
 _FIXED = ("file", "frame", "verdict", "reason")
+_RESERVED = (*_FIXED, "frames", "stretches")
+_FLOAT = "%.7g"  # the digits that the network's float32 has
 
 
 class RowFormat:
@@ -20,35 +23,69 @@ class RowFormat:
     def __init__(self, targets: Sequence[Target]) -> None:
         self._targets = [(target.name, target.is_class) for target in targets]
         self.columns = list(_FIXED)
+        forms = ["%s", "%d", "%s", "%s"]
         for name, is_class in self._targets:
-            column = f"predicted_{name}" if name in _FIXED else name
-            self.columns += (
-                [column, f"{column}_confidence"] if is_class else [column, f"{column}_low", f"{column}_high"]
-            )
+            suffixes = ("", "_confidence") if is_class else ("", "_low", "_high")
+            while any(name + suffix in (*_RESERVED, *self.columns) for suffix in suffixes):
+                name = f"predicted_{name}"
+            self.columns += [name + suffix for suffix in suffixes]
+            forms += ["%s", _FLOAT] if is_class else [_FLOAT] * 3
+        self._line = ",".join(forms) + "\n"
 
     def cells(self, result: Result) -> list[Cell]:
         """One cell per column; None where a fault has no answer."""
-        cells: list[Cell] = [result.file, result.frame, result.verdict, result.reason]
+        # A name that is not valid Unicode cannot be written as JSON.
+        file = result.file if result.file.isascii() else result.file.encode(errors="backslashreplace").decode()
+        cells: list[Cell] = [file, result.frame, result.verdict, result.reason]
         if not result.outputs:
             return cells + [None] * (len(self.columns) - len(cells))
         for name, is_class in self._targets:
-            cells.append(result.outputs[name])
+            output = result.outputs[name]
             if is_class:
-                cells.append(result.confidence[name])
+                cells += output, float(_FLOAT % result.confidence[name])
             else:
-                cells += result.intervals[name]
+                low, high = result.intervals[name]
+                cells += float(_FLOAT % output), float(_FLOAT % low), float(_FLOAT % high)
         return cells
 
     def record(self, result: Result) -> dict[str, Cell]:
         return dict(zip(self.columns, self.cells(result), strict=True))
 
+    def csv(self, result: Result) -> str:
+        """The line of `cells`, several times faster than `csv_line` makes it."""
+        outputs = result.outputs
+        if not outputs:
+            return csv_line(self.cells(result))
+        cells: list[Cell] = [_field(result.file), result.frame, result.verdict, _field(result.reason)]
+        for name, is_class in self._targets:
+            if is_class:
+                cells += _field(outputs[name]), result.confidence[name]
+            else:
+                cells.append(outputs[name])
+                cells += result.intervals[name]
+        return self._line % tuple(cells)
 
-def write_csv(stream: TextIO, rows: Iterable[Sequence[Cell]]) -> None:
-    """Write rows, or a header, so that text stays text in a spreadsheet."""
-    csv.writer(stream, lineterminator="\n").writerows(
-        [for_spreadsheet(for_terminal(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
+
+@lru_cache(maxsize=256)
+def _field(text: str) -> str:
+    text = for_spreadsheet(for_terminal(text))
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text or ";" in text else text
+
+
+def csv_line(row: Sequence[Cell]) -> str:
+    """A row or a header, written so that text stays text in a spreadsheet."""
+    return (
+        ",".join([_field(cell) if isinstance(cell, str) else "" if cell is None else str(cell) for cell in row]) + "\n"
     )
 
 
-def write_jsonl(stream: TextIO, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    stream.write(msgspec.json.Encoder().encode_lines(dict(zip(columns, row, strict=True)) for row in rows).decode())
+def write_csv(stream: TextIO, rows: Iterable[Sequence[Cell]]) -> None:
+    stream.writelines(map(csv_line, rows))
+
+
+@contextmanager
+def rows_file(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file that replaces `path` once complete. A .csv starts with the byte-order mark that Excel needs."""
+    encoding = "utf-8-sig" if path.suffix.lower() == ".csv" else "utf-8"
+    with replacing(path) as partial, partial.open("w", encoding=encoding, newline="") as file:
+        yield file

@@ -1,0 +1,103 @@
+"""The evaluation as one self-contained HTML page."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from linelens.core.files import StrPath
+from linelens.core.layout import Table, number
+from linelens.evaluation import charts, wording
+from linelens.evaluation.answers import Answers, breaks_rule
+from linelens.evaluation.charts import Records
+from linelens.evaluation.gallery import galleries
+from linelens.evaluation.pages import write_page
+from linelens.evaluation.scores import ClassScore
+from linelens.evaluation.scoring import Evaluation
+from linelens.runtime.card import Band
+from linelens.runtime.describe import describe
+from linelens.runtime.model import Model
+
+_MAX_FAULTS = 50
+
+
+def write_report(
+    path: StrPath,
+    model: Model,
+    evaluation: Evaluation,
+    *,
+    curves: Records = (),
+    candidates: Records = (),
+    search: Records = (),
+) -> None:
+    """Write the page. `curves` are the trainer's records, `candidates` rows of a table, `search` the PSO's steps."""
+    scores = evaluation.scores
+    seen, mistakes = galleries(model, evaluation)
+    losses = {"training": "loss", "validation": "val_loss"}
+    if any(record.get("class_loss") and record.get("value_loss") for record in curves):
+        losses |= {"training, classes": "class_loss", "training, values": "value_loss"}
+    columns = list(dict.fromkeys(key for candidate in candidates for key in candidate))
+    faults = [result for result in evaluation.images.results if result.verdict == "fault"]
+    height, width = model.card.view.size_hw or model.card.view.source_hw or (1, 1)
+    write_page(
+        path,
+        Path(__file__).with_name("templates") / "report.html",
+        name=Path(model.name).name,
+        basis=evaluation.basis,
+        scores=scores,
+        conclusion=wording.conclusion(evaluation),
+        warnings=wording.warnings(evaluation),
+        verdicts=wording.verdict_table(scores.parts) if scores.parts else None,
+        seen=seen,
+        mistakes=mistakes,
+        card_scale=1.5 if width > 1.5 * height else 1,
+        targets=[
+            _target(model, evaluation, column) for column, target in enumerate(scores.targets.values()) if target.count
+        ],
+        loss=charts.curves({label: (curves, key) for label, key in losses.items()}, "loss"),
+        validation=charts.curves({"validation": (curves, "val_score")}, "score"),
+        candidates=[[key.replace("_", " ") for key in columns], *([*map(row.get, columns)] for row in candidates)]
+        if candidates
+        else None,
+        search=charts.swarm(search) if search else None,
+        faults={result.file: result.reason for result in faults[:_MAX_FAULTS]},
+        facts=describe(model),
+        settings=model.card.settings,
+    )
+
+
+def _target(model: Model, evaluation: Evaluation, column: int) -> dict[str, Any]:
+    images = evaluation.images.labelled(column)
+    target, truth = images.targets[column], images.truth[:, column]
+    score = evaluation.scores.targets[target.name]
+    section: dict[str, Any] = dict.fromkeys(("classes", "chart", "errors", "with_trained"))
+    section |= {"name": target.name, "score": score, "headlines": wording.headlines(evaluation.scores, target.name)}
+    if evaluation.all_images is not evaluation.scores:
+        section["with_trained"] = wording.headline(evaluation.all_images.targets[target.name])
+    if isinstance(score, ClassScore):
+        section["classes"] = wording.class_table(score)
+        if score.average_precision is not None:
+            risks, is_bad = images.risks(column), breaks_rule(target, truth) == 1
+            band = model.card.thresholds.bands.get(target.name, Band())
+            noun = "frame" if evaluation.scores.videos else "image"
+            section["chart"] = charts.trade_off(risks[~is_bad], risks[is_bad], band, noun)
+        return section
+    videos = evaluation.parts.take(evaluation.parts.frames > 1).labelled(column)
+    steady = (videos.truth[:, column], videos.predicted(column)) if videos.results else None
+    section["chart"] = charts.predicted_against_true(target, (truth, images.predicted(column)), steady)
+    section["errors"] = _errors_by_range(images, column)
+    return section
+
+
+def _errors_by_range(images: Answers, column: int) -> Table:
+    """Bias and error over the range of the true value, which R² alone would hide."""
+    truth = images.truth[:, column]
+    errors = images.predicted(column) - truth
+    ranges = np.unique(np.quantile(truth, np.linspace(0, 1, 6), method="lower")).searchsorted(truth)
+    ranges = np.unique(truth).searchsorted(truth) if len(np.unique(truth)) <= 8 else ranges.clip(min=1)
+    table = [["true value", "images", "mean error", "MAE"]]
+    for inside in (ranges == place for place in np.unique(ranges)):
+        ends = dict.fromkeys(map(number, (truth[inside].min(), truth[inside].max())))
+        figures = errors[inside].mean(), np.abs(errors[inside]).mean()
+        table.append([" to ".join(ends), f"{inside.sum():,}", *map(number, figures)])
+    return table

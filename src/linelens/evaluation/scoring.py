@@ -1,0 +1,156 @@
+"""From one result per dataset row to an Evaluation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from linelens.data.dataset import Dataset
+from linelens.evaluation import metrics, wording
+from linelens.evaluation.answers import Answers, breaks_rule, has_rule, per_image, per_part
+from linelens.evaluation.bounds import grouped_upper_bound
+from linelens.evaluation.scores import ClassScore, OneClass, Parts, Rate, Scores, ValueScore
+from linelens.runtime.card import Card
+from linelens.runtime.result import VERDICTS, Result
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a model did on a labelled set."""
+
+    basis: str
+    """A few words on where the images came from."""
+    scores: Scores
+    """The headline: without the images that the model was trained on, unless there are no others."""
+    all_images: Scores
+    trained_on: int
+    """How many of the images the model was fitted or calibrated on."""
+    beside_trained_frames: int
+    """How many of the others are frames of a video that has such frames."""
+    dataset: Dataset = field(repr=False)
+    """The rows behind `scores`."""
+    images: Answers = field(repr=False)
+    parts: Answers = field(repr=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The figures, as JSON types. `all_images` is there when it differs from the headline."""
+        figures: dict[str, Any] = {"basis": self.basis}
+        figures |= {"conclusion": wording.conclusion(self), "warnings": wording.warnings(self)}
+        figures |= msgspec.to_builtins(self.scores)
+        figures |= {"images_trained_on": self.trained_on, "frames_of_videos_trained_on": self.beside_trained_frames}
+        if self.all_images is not self.scores:
+            figures["all_images"] = msgspec.to_builtins(self.all_images)
+        return figures
+
+    def summary(self) -> str:
+        """The figures for a terminal, with the conclusion in plain words first."""
+        return wording.summary(self)
+
+
+def score(
+    card: Card, dataset: Dataset, results: Sequence[Result], *, known: np.ndarray | None = None, basis: str = ""
+) -> Evaluation:
+    """Score one result per row of `dataset`. `known` marks the rows that the model was trained on."""
+    if len(results) != len(dataset):
+        raise ValueError(f"There are {len(results)} results for {len(dataset)} rows.")
+    known = np.zeros(len(dataset), bool) if known is None else np.asarray(known, bool)
+    beside = int((np.isin(dataset.parts, dataset.parts[known]) & ~known).sum())
+    images = per_image(card, dataset, results)
+    parts = per_part(card, images, dataset.parts)
+    headline = everything = _scores(card, images, parts)
+    if known.any() and (~known & (images.verdicts != "fault")).any():
+        dataset, images = dataset.take(~known), images.take(~known)
+        parts = per_part(card, images, dataset.parts)
+        headline = _scores(card, images, parts)
+    return Evaluation(basis, headline, everything, int(known.sum()), beside, dataset, images, parts)
+
+
+def _scores(card: Card, images: Answers, parts: Answers) -> Scores:
+    videos = parts.take(parts.frames > 1)
+    return Scores(
+        images=len(images.results),
+        faults=int((images.verdicts == "fault").sum()),
+        targets=_targets(card, images),
+        videos=len(videos.results),
+        targets_per_video=_targets(card, videos) if videos.results else {},
+        parts=_parts(parts) if has_rule(card.targets) else None,
+    )
+
+
+def _number(figure: float) -> float | None:
+    return float(figure) if math.isfinite(figure) else None
+
+
+def _share(flags: np.ndarray) -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
+def _targets(card: Card, answers: Answers) -> dict[str, ClassScore | ValueScore]:
+    return {
+        target.name: _class_score(answers.labelled(column), column, target.classes)
+        if target.is_class
+        else _value_score(answers.labelled(column), column)
+        for column, target in enumerate(card.targets)
+    }
+
+
+def _class_score(answers: Answers, column: int, learned: tuple[str, ...]) -> ClassScore:
+    target, truth, predicted = answers.targets[column], answers.truth[:, column], answers.predicted(column)
+    names = target.classes
+    counts = metrics.confusion(truth, predicted, len(names))
+    sizes = dict(zip(names, counts.sum(axis=1).tolist(), strict=True))
+    figures = zip(names, metrics.precision(counts), metrics.recall(counts), metrics.f1(counts), strict=True)
+    ranking = math.nan
+    if target.good and not (is_bad := breaks_rule(target, truth)).all():
+        ranking = metrics.average_precision(is_bad, answers.risks(column))
+    return ClassScore(
+        count=len(truth),
+        errors=int((truth != predicted).sum()),
+        accuracy=_share(truth == predicted),
+        balanced_accuracy=_number(metrics.balanced_accuracy(truth, predicted)),
+        average_precision=_number(ranking),
+        classes={name: OneClass(sizes[name], *map(_number, three)) for name, *three in figures},
+        confusion={name: dict(zip(names, row, strict=True)) for name, row in zip(names, counts.tolist(), strict=True)},
+        untested_classes=[name for name in learned if not sizes[name]],
+        new_classes=[name for name in names if sizes[name] and name not in learned],
+    )
+
+
+def _value_score(answers: Answers, column: int) -> ValueScore:
+    truth, predicted = answers.truth[:, column], answers.predicted(column)
+    name = answers.targets[column].name
+    low, high = np.array([result.intervals[name] for result in answers.results]).reshape(-1, 2).T
+    return ValueScore(
+        count=len(truth),
+        r2=_number(metrics.r2(truth, predicted)),
+        mae=_number(metrics.mae(truth, predicted)),
+        interval_coverage=_share((low <= truth) & (truth <= high)),
+    )
+
+
+def _parts(parts: Answers) -> Parts:
+    verdicts, good, bad = parts.verdicts, parts.is_bad == 0, parts.is_bad == 1
+
+    def counts(among: np.ndarray) -> dict[str, int]:
+        return {verdict: int((verdicts[among] == verdict).sum()) for verdict in VERDICTS}
+
+    def rate(verdict: str, among: np.ndarray) -> Rate:
+        judged = among & (verdicts != "fault")
+        failed, groups = verdicts[judged] == verdict, parts.groups[judged]
+        return Rate(
+            int(failed.sum()), len(failed), len(np.unique(groups)), _share(failed), grouped_upper_bound(failed, groups)
+        )
+
+    is_video = parts.frames > 1
+    return Parts(
+        unit="image" if not is_video.any() else "video" if is_video.all() else "file",
+        good=counts(good),
+        bad=counts(bad),
+        unlabelled=counts(~good & ~bad),
+        escapes=rate("pass", bad),
+        false_rejects=rate("reject", good),
+        good_sent_to_review=rate("review", good),
+    )

@@ -1,0 +1,155 @@
+"""An evaluation in plain words and small tables, shared by the terminal and the report."""
+
+import math
+import textwrap
+from typing import TYPE_CHECKING
+
+from linelens.core.layout import Table, aligned, counted, number, percent
+from linelens.core.targets import can_pass
+from linelens.core.text import for_terminal
+from linelens.evaluation.bounds import parts_needed
+from linelens.evaluation.scores import ClassScore, Parts, Rate, Scores, ValueScore
+from linelens.runtime.result import VERDICTS
+
+if TYPE_CHECKING:
+    from linelens.evaluation.scoring import Evaluation
+
+_OUTCOMES = {
+    "pass": "passed",
+    "reject": "rejected",
+    "review": "sent to review",
+    "unjudged": "left unjudged",
+    "fault": "unreadable",
+}
+
+
+def conclusion(evaluation: "Evaluation") -> list[str]:
+    """What happened to good and bad parts, and what that proves."""
+    parts = evaluation.scores.parts
+    lines = []
+    passes = can_pass(evaluation.images.targets)
+    if parts:
+        for kind, counts, rate, name in (
+            ("bad", parts.bad, parts.escapes if passes else None, "escape"),
+            ("good", parts.good, parts.false_rejects, "false-reject"),
+        ):
+            lines.append(_outcomes(counts, f"{kind} {parts.unit}") + (_claim(name, rate) if rate else ""))
+    if not passes:
+        lines.append("This model passes nothing: it was trained without a rule for passing (--good, or --limit).")
+    return lines
+
+
+def _outcomes(counts: dict[str, int], noun: str) -> str:
+    if not any(counts.values()):
+        return f"No {noun} was tested."
+    outcomes = [f"{counts[verdict]:,} {words}" for verdict, words in _OUTCOMES.items() if counts[verdict]]
+    outcomes = outcomes if counts["pass"] else ["none passed", *outcomes]
+    return f"Of {counted(sum(counts.values()), noun)}: {', '.join(outcomes)}."
+
+
+def _claim(name: str, rate: Rate) -> str:
+    if not rate.out_of:
+        return f" The {name} rate is not known."
+    groups = f", from {counted(rate.groups, 'independent group')}" if rate.groups < rate.out_of else ""
+    return f" The {name} rate is at most {math.ceil(rate.upper_bound_95 * 1000) / 10:g}% (95% confidence{groups})."
+
+
+def warnings(evaluation: "Evaluation") -> list[str]:
+    """What a reader must know before trusting the figures."""
+    scores, everything, lines = evaluation.scores, evaluation.all_images, []
+    if everything is not scores:
+        lines.append(
+            f"The model was trained on {evaluation.trained_on:,} of these {everything.images:,} images, or on exact "
+            f"copies. The figures are for the other {scores.images:,}."
+        )
+    elif evaluation.trained_on:
+        lines.append("The model was trained on all of these images, so the figures say nothing about new parts.")
+    if evaluation.beside_trained_frames:
+        lines.append(
+            f"The model was trained on other frames of the same videos as {evaluation.beside_trained_frames:,} of "
+            "these. Expect less on new videos."
+        )
+    if scores.faults:
+        first = next(result for result in evaluation.images.results if result.verdict == "fault")
+        lines.append(
+            f"{counted(scores.faults, 'image')} could not be judged, and no accuracy counts them. "
+            f"The first is {first.file}: {first.reason.rstrip('.')}."
+        )
+    for name, target in scores.targets.items():
+        if not target.count:
+            lines.append(f"{name} could not be tested: no image that was judged has a label for it.")
+        elif isinstance(target, ClassScore):
+            if target.untested_classes:
+                lines.append(f"Classes of {name} that could not be tested: {', '.join(target.untested_classes)}.")
+            if target.new_classes:
+                lines.append(
+                    f"Classes of {name} that the model never learned, counted as errors and as not good: "
+                    f"{', '.join(target.new_classes)}."
+                )
+    if scores.parts and 0 < scores.parts.escapes.groups < parts_needed(0.1):
+        lines.append(
+            f"There are few bad parts. Showing at most 10% escapes takes {parts_needed(0.1)} independent ones without "
+            f"a miss, and 1% takes {parts_needed(0.01)}."
+        )
+    return lines
+
+
+def headline(score: ClassScore | ValueScore, noun: str = "image") -> str:
+    """One target's main figures on one line."""
+    if isinstance(score, ValueScore):
+        return (
+            f"R² {number(score.r2, '.3f')}, MAE {number(score.mae)}, {percent(score.interval_coverage, 0)} inside "
+            f"their 90% interval, on {counted(score.count, noun)}"
+        )
+    ranking = "" if score.average_precision is None else f", average precision {score.average_precision:.4f}"
+    return (
+        f"{counted(score.errors, 'error')} in {counted(score.count, noun)}, accuracy {percent(score.accuracy)}, "
+        f"balanced accuracy {percent(score.balanced_accuracy)}{ranking}"
+    )
+
+
+def headlines(scores: Scores, name: str) -> list[str]:
+    """One target's line for images and, where there are videos, another for those."""
+    if not scores.videos:
+        return [headline(scores.targets[name])]
+    return [headline(scores.targets[name], "frame"), headline(scores.targets_per_video[name], "video")]
+
+
+def class_table(score: ClassScore) -> Table:
+    rows: Table = [["class", "images", "precision", "recall", "F1"]]
+    for name, one in score.classes.items():
+        rows.append(
+            [name, f"{one.count:,}", *(number(figure, ".4f") for figure in (one.precision, one.recall, one.f1))]
+        )
+    return rows
+
+
+def verdict_table(parts: Parts) -> Table:
+    kinds = {"good": parts.good, "bad": parts.bad} | (
+        {"unlabelled": parts.unlabelled} if any(parts.unlabelled.values()) else {}
+    )
+    shown = [v for v in VERDICTS if v in ("pass", "reject", "review") or any(row[v] for row in kinds.values())]
+    return [[f"{parts.unit}s", *shown], *([kind, *(f"{row[v]:,}" for v in shown)] for kind, row in kinds.items())]
+
+
+def summary(evaluation: "Evaluation") -> str:
+    scores = evaluation.scores
+    sentences = conclusion(evaluation) + ([f"Tested on: {evaluation.basis.rstrip('.')}."] if evaluation.basis else [])
+    sentences += [f"Note: {warning}" for warning in warnings(evaluation)]
+    lines = [
+        line
+        for text in sentences
+        for line in textwrap.wrap(text, 116, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+    ]
+    for name, target in scores.targets.items():
+        if not target.count:
+            continue
+        lines += ["", *(f"{name}: {line}" for line in headlines(scores, name))]
+        if isinstance(target, ClassScore):
+            confusion: Table = [["true \\ predicted", *target.confusion]]
+            confusion += [[true, *map(str, row.values())] for true, row in target.confusion.items()]
+            lines += [*aligned(class_table(target), "  "), "", *aligned(confusion, "  ")]
+    if evaluation.all_images is not scores:
+        lines += ["", "With the images that the model was trained on:"]
+        lines += [f"  {name}: {headline(target)}" for name, target in evaluation.all_images.targets.items()]
+    return "\n".join(map(for_terminal, lines))

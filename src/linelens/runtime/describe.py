@@ -1,0 +1,52 @@
+"""A model's card and its answers in plain words."""
+
+from linelens.core.layout import number
+from linelens.core.targets import Target
+from linelens.runtime.card import Band, Thresholds
+from linelens.runtime.model import Model
+from linelens.runtime.result import Result
+
+
+def _size(size_hw: tuple[int, int]) -> str:
+    return f"{size_hw[0]}x{size_hw[1]}"
+
+
+def _target(target: Target, thresholds: Thresholds) -> str:
+    if target.is_class:
+        classes = ", ".join(f"{name} (good)" if name in target.good else name for name in target.classes)
+        if not target.good:
+            return f"{classes}; only informs"
+        band = thresholds.bands.get(target.name, Band())
+        return f"{classes}; passes at a risk below {band.pass_below:.3g}, rejects from {band.reject_from:.3g}"
+    limits = [
+        f"{word} {end:g}" for word, end in (("at least", target.low), ("at most", target.high)) if end is not None
+    ]
+    margin = number(thresholds.margins.get(target.name, 0.0))
+    return f"a value, ±{margin} (90% interval); {' and '.join(limits) or 'no limits'}"
+
+
+def describe(model: Model) -> dict[str, str]:
+    """Headings and their facts."""
+    card, view, rule = model.card, model.card.view, model.card.file_rule
+    size = f"{_size(view.source_hw)} (height x width)" if view.source_hw else "mixed sizes"
+    colour = "grey" if view.channels == 1 else "colour"
+    depth = "float" if view.dtype == "float32" else f"{view.bit_depth}-bit"
+    facts = {"Network": card.network}
+    facts |= {f"Target {target.name}": _target(target, card.thresholds) for target in card.targets}
+    facts |= {
+        "Images": f"{size}, {colour}, {depth}",
+        "Crop": ",".join(map(str, view.roi_xywh)) + " (x, y, width, height)" if view.roi_xywh else "none",
+        "Network input": _size(view.size_hw) if view.size_hw else "full resolution",
+        "Video rule": f"{rule.min_run} bad frames in a row, or over {100 * rule.max_share:g}% of all frames",
+        "Trained on": f"{len(card.fingerprints) // 8:,} images" if card.fingerprints else "",
+        "Weights' licence": card.weights_licence,
+        "Made with": ", ".join(f"{name} {version}" for name, version in card.versions.items()),
+        "Checksum": model.checksum,
+    }
+    return {heading: fact for heading, fact in facts.items() if fact}
+
+
+def told(result: Result, target: str) -> str:
+    """One answer in a few characters: `ok (98%)`, or `2012`."""
+    answer = result.outputs[target]
+    return f"{answer} ({result.confidence[target]:.0%})" if isinstance(answer, str) else number(answer)

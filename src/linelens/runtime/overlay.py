@@ -1,0 +1,40 @@
+"""Draws heat maps, agents' paths and boxes, in place, on RGB uint8 pictures."""
+
+import numpy as np
+
+from linelens.frames.opencv import opencv
+
+cv2 = opencv()
+_PLAIN, _MARKED, _FINDING = (40, 200, 255), (255, 60, 40), (255, 215, 0)
+_LEVELS = np.linspace(-1, 1, 255)
+_STOPS = (-1, -0.01, 0.01, 0.5, 1)
+_STOP_COLOURS = np.array([(30, 80, 255), (80, 220, 255), (255, 235, 60), (255, 150, 0), (235, 20, 20)])
+_PALETTE = np.stack([np.interp(_LEVELS, _STOPS, channel) for channel in _STOP_COLOURS.T], axis=1).astype(np.uint8)
+_FULL_OPACITY = 0.6
+
+
+def draw_heat(picture: np.ndarray, heat: np.ndarray) -> None:
+    """Stretch `heat` (h, w) over the picture: red at 1, blue at -1, and clear at 0."""
+    level = cv2.resize(heat, picture.shape[1::-1], interpolation=cv2.INTER_LINEAR).clip(-1, 1)
+    opacity = np.abs(level) * np.float32(_FULL_OPACITY)
+    colours = _PALETTE.take((level * 127 + 127.5).astype(np.uint8), axis=0)
+    picture[:] = cv2.blendLinear(colours, picture, opacity, 1 - opacity)
+
+
+def _stroke(picture: np.ndarray) -> int:
+    return max(1, round((picture.shape[0] * picture.shape[1]) ** 0.5 / 500))
+
+
+def draw_boxes(picture: np.ndarray, boxes_xyxy: np.ndarray, colour: tuple[int, int, int] = _FINDING) -> None:
+    for left, top, right, bottom in boxes_xyxy.round().astype(int).tolist():
+        cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), colour, _stroke(picture))
+
+
+def draw_paths(picture: np.ndarray, windows_xyxy: np.ndarray, marked: np.ndarray) -> None:
+    """Draw each agent's windows (agents, steps, 4), joined from a dot at its start; the `marked` ones in red."""
+    stroke = _stroke(picture)
+    for centres in ((windows_xyxy[..., :2] + windows_xyxy[..., 2:]) / 2).round().astype(np.int32):
+        cv2.polylines(picture, [centres], False, _PLAIN, stroke, cv2.LINE_AA)
+        cv2.circle(picture, centres[0].tolist(), 2 * stroke, _PLAIN, cv2.FILLED, cv2.LINE_AA)
+    draw_boxes(picture, windows_xyxy[~marked], _PLAIN)
+    draw_boxes(picture, windows_xyxy[marked], _MARKED)
