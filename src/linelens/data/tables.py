@@ -3,22 +3,28 @@
 import csv
 import io
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import webencodings
 
 from linelens.core.errors import DataError, needs_extra
 from linelens.core.text import name_key
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES, ".txt")
 MAX_TABLE_BYTES = 256 << 20
+_SHEET_ROWS, _SHEET_COLUMNS = 1 << 20, 1000
 _FILE_KEYS = ("file", "filename", "file_name", "filepath", "file_path", "path", "image_path", "image", "video")
 _TITLE_ROWS = 50
-_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
+_END = "\ufeff"
+"""A last line added to the text. A quote that is never closed swallows it."""
+_INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
 
 
 class StoredNumber(str):
@@ -49,8 +55,7 @@ class Table:
 
 def read_table(path: Path) -> Table:
     """The header is the first row with a `file` cell. Titles above it and empty rows are skipped."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise DataError(f"{path} is larger than the limit for a label table, {MAX_TABLE_BYTES >> 20} MiB.")
+    _check_bytes(path, path.stat().st_size)
     rows, delimiter = (_workbook_rows(path), "") if path.suffix.lower() in WORKBOOK_SUFFIXES else _text_rows(path)
     at = _header_at(rows)
     if at is None:
@@ -85,6 +90,11 @@ def read_table(path: Path) -> Table:
     return table
 
 
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise DataError(f"{path} holds more than the limit for a label table, {MAX_TABLE_BYTES >> 20} MiB.")
+
+
 def _header_at(rows: Sequence[list[str]]) -> int | None:
     """Of the first rows with a file column, the fullest: a title may say `File, labels.xlsx`."""
     found = [at for at, row in enumerate(rows[:_TITLE_ROWS]) if any(column_key(cell) in _FILE_KEYS for cell in row)]
@@ -103,7 +113,8 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
         raise DataError(f"{path}, line {line}: the text is not UTF-8. Save it as 'CSV UTF-8' or as .xlsx.") from None
 
     def parse(delimiter: str) -> Iterator[list[str]]:
-        return _trimmed(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
+        lines = io.StringIO(f"{text}\n{_END}", newline="")
+        return _trimmed(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
 
     def header_width(delimiter: str) -> int:
         rows = list(islice(parse(delimiter), _TITLE_ROWS))
@@ -115,28 +126,38 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
         rows = list(parse(delimiter))
     except csv.Error as error:
         raise DataError(f"{path} cannot be read as a table: {error}. Look for a quote that is not closed.") from None
+    if rows.pop() != [_END]:
+        raise DataError(f"{path}, row {len(rows) + 1}: a quote is opened and never closed.")
+    swallowed_row = re.compile(rf"\n[^\n]*\.[A-Za-z][A-Za-z0-9]{{2,3}}{re.escape(delimiter)}\S")
     for number, row in enumerate(rows, 1):
-        # A cell that has swallowed the following rows holds their separators and file names.
-        if any("\n" in cell and re.search(rf"\n[^\n]*\.\w{{3,4}}(?:{re.escape(delimiter)}|$)", cell) for cell in row):
-            raise DataError(f"{path}, row {number}: a quote is opened and not closed.")
+        if any(map(swallowed_row.search, row)):
+            raise DataError(f"{path}, row {number}: a quote is opened, and not closed until a later row.")
     return rows, delimiter
 
 
 def _workbook_rows(path: Path) -> list[list[str]]:
     """The one visible sheet that has a file column."""
     with needs_extra("train"):
-        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+        import openpyxl
     try:
-        with CalamineWorkbook.from_path(path) as book:
-            names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    except CalamineError as error:
-        raise DataError(f"{path} cannot be read as a workbook: {error}.") from None
-    texts = {name: [[_cell_text(cell) for cell in row] for row in rows] for name, rows in sheets.items()}
-    labelled = [name for name, rows in texts.items() if _header_at(rows) is not None]
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            _check_bytes(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            sheets = {sheet.title: _sheet_rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+    except (DataError, PermissionError):
+        raise
+    except Exception as error:  # noqa: BLE001 - damage shows as errors of zip, XML and openpyxl alike
+        raise DataError(f"{path} cannot be read as an Excel workbook: {error}.") from None
+    labelled = [name for name, rows in sheets.items() if _header_at(rows) is not None]
     if len(labelled) > 1:
         raise DataError(f"{path} has a file column on several sheets: {', '.join(labelled)}. Keep one, or join them.")
-    return texts[labelled[0]] if labelled else next(iter(texts.values()), [])
+    return sheets[labelled[0]] if labelled else next(iter(sheets.values()), [])
+
+
+def _sheet_rows(sheet: Any) -> list[list[str]]:
+    sheet.reset_dimensions()  # The stated size is often wrong, or the whole grid.
+    rows = islice(sheet.iter_rows(values_only=True), _SHEET_ROWS)
+    return [["" if cell is None else _cell_text(cell) for cell in row[:_SHEET_COLUMNS]] for row in rows]
 
 
 def _cell_text(cell: object) -> str:
