@@ -42,4 +42,5 @@ def evaluate(
         training = {key: model.card.results.get(key) or () for key in ("curves", "candidates", "search")}
         write_report(report, model, evaluation, **training)
         say(f"Wrote {report}.")
-    raise typer.Exit(1 if evaluation.all_images.faults else 0)
+    if evaluation.all_images.faults:
+        raise typer.Exit(1)

@@ -29,4 +29,5 @@ def explain(
         if result.verdict == "fault" and verdicts["fault"] <= 10:
             say(f"Fault: {result.file}: {result.reason}")
     say(f"{tally(verdicts, 'frame')}. The pictures and findings.csv are in {out}.")
-    raise typer.Exit(1 if verdicts["fault"] else 0)
+    if verdicts["fault"]:
+        raise typer.Exit(1)

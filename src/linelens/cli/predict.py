@@ -79,4 +79,5 @@ def predict(
         show([listing.header])
         show(text)
     say(f"{tally(listing.verdicts, per)}, in {time.monotonic() - started:.1f} s." + (f" Wrote {out}." if out else ""))
-    raise typer.Exit(1 if listing.verdicts["fault"] else 0)
+    if listing.verdicts["fault"]:
+        raise typer.Exit(1)
