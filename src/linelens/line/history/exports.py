@@ -1,0 +1,61 @@
+"""The history as CSV, and its corrections as a dataset."""
+
+import io
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+import msgspec
+
+from linelens.core.errors import DataError
+from linelens.line.entry import provenance
+from linelens.line.history.corrections import labels_of
+from linelens.line.history.images import Images
+from linelens.line.history.store import History
+from linelens.runtime.rows import Cell, write_csv
+
+_PAGE = 1000
+
+
+def _csv(rows: Iterable[Sequence[Cell]]) -> str:
+    text = io.StringIO()
+    write_csv(text, rows)
+    return text.getvalue()
+
+
+def results_csv(history: History, since: float = 0.0, part_id: str = "") -> Iterator[str]:
+    """Every result so far, oldest first, a page at a time so that no long read holds up the writer."""
+    columns = dict.fromkeys(provenance(0, 0, "", "", ""))
+    for (names,) in history.query("SELECT columns FROM models ORDER BY id"):
+        columns |= dict.fromkeys(msgspec.json.decode(names))
+    yield _csv([list(columns)])
+    of_part, values = ("AND part_id = ? AND part_id != ''", [part_id]) if part_id else ("", [])
+    clause = f"WHERE results.id > ? AND results.id <= ? AND time >= ? {of_part} ORDER BY results.id LIMIT {_PAGE}"
+    after: Cell = 0
+    last = history.last_id()
+    while records := history.records(clause, after, last, since, *values):
+        yield _csv([record.get(column) for column in columns] for record in records)
+        after = records[-1]["result_id"]
+
+
+def write_dataset(history: History, images: Images, file: IO[bytes]) -> None:
+    """A zip of the labelled images with a labels.csv. It holds operators' labels only, never the model's."""
+    targets = [name for (name,) in history.query("SELECT DISTINCT target FROM corrections ORDER BY target")]
+    rows: list[list[Cell]] = []
+    with zipfile.ZipFile(file, "w") as archive:
+        for (result_id,) in history.query("SELECT DISTINCT id FROM corrections ORDER BY id"):
+            if path := images.find(result_id):
+                archive.write(path, f"images/{path.name}")
+                labels = labels_of(history, result_id)
+                rows.append([f"images/{path.name}", _group(history, result_id), *map(labels.get, targets)])
+        if not rows:
+            raise DataError("No image has been labelled yet. Confirm or correct some in the gallery first.")
+        archive.writestr("labels.csv", _csv([["file", "group", *targets], *rows]))
+
+
+def _group(history: History, result_id: int) -> str:
+    """Images of one part or one video are near copies, and must stay on one side of a split."""
+    [record] = history.records("WHERE results.id = ?", result_id)
+    if record["part_id"]:
+        return f"part {record['part_id']}"
+    return f"video {record['file']}" if record["file"] and record["frame"] else f"result {result_id}"

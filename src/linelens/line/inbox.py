@@ -1,0 +1,115 @@
+"""The bounded queue between a source and the judging loop, and its count of every frame."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from linelens.frames.frame import Frame
+
+if TYPE_CHECKING:
+    from linelens.line.entry import Entry
+
+MAX_SHOTS = 20_000
+
+
+@dataclass(slots=True)
+class Shot:
+    """A frame on its way to be judged, or the news that frames are missing. Times are `time.perf_counter`'s."""
+
+    frame: Frame
+    taken: float
+    """The earliest moment at which the picture can have been taken."""
+    arrived: float = field(default_factory=time.perf_counter)
+    is_event: bool = False
+    dropped: int = 0
+    part_id: str = ""
+    seen: tuple[str, str] | None = None
+    """A hot-folder file and its signature, which are stored in one transaction with this shot's result."""
+    reply: "Callable[[Entry], None] | None" = None
+    """Called with the outcome, once the history has taken or refused it."""
+
+    @property
+    def size(self) -> int:
+        return 0 if self.frame.pixels is None else self.frame.pixels.nbytes
+
+
+class Inbox:
+    """At every moment, received = judged + dropped + waiting."""
+
+    def __init__(self, max_mb: float) -> None:
+        self._max_bytes = max_mb * 1e6
+        self._shots: deque[Shot] = deque()
+        self._bytes = self._received = self._judged = self._dropped = 0
+        self._complete_until = self.last_drop = -math.inf
+        self._lock = threading.Lock()
+        self._filled, self._emptied = threading.Condition(self._lock), threading.Condition(self._lock)
+
+    def _is_full(self) -> bool:
+        return self._bytes >= self._max_bytes or len(self._shots) >= MAX_SHOTS
+
+    def wait_for_room(self, timeout_s: float) -> bool:
+        with self._lock:
+            return self._emptied.wait_for(lambda: not self._is_full(), timeout_s)
+
+    def put(self, shot: Shot) -> bool:
+        """Queue a frame, or count it as dropped and return False."""
+        with self._lock:
+            if self._is_full():
+                self._drop(1, "judging could not keep up", shot.taken)
+                return False
+            self._received += 1
+            self._bytes += shot.size
+            self._append(shot)
+            return True
+
+    def drop(self, count: int, why: str, taken: float) -> None:
+        """Report frames that a camera took but did not deliver."""
+        with self._lock:
+            self._drop(count, why, taken)
+
+    def report(self, problem: str) -> None:
+        """Queue a fault that is no frame, such as the loss of the source."""
+        with self._lock:
+            self._append(Shot(Frame(None, fault=problem), time.perf_counter(), is_event=True))
+
+    def caught_up(self, moment: float) -> None:
+        """State that every frame taken before `moment` has been put."""
+        self._complete_until = moment
+
+    def take(self, limit: int, timeout_s: float) -> tuple[list[Shot], float]:
+        """Up to `limit` shots, and the moment before which no frame remains to be taken."""
+        with self._lock:
+            if not self._shots:
+                self._filled.wait(timeout_s)
+            shots = [self._shots.popleft() for _ in range(min(limit, len(self._shots)))]
+            self._bytes -= sum([shot.size for shot in shots])
+            self._emptied.notify_all()
+            return shots, -math.inf if self._shots else self._complete_until
+
+    def mark_judged(self, count: int) -> None:
+        with self._lock:
+            self._judged += count
+
+    def counts(self) -> dict[str, int]:
+        with self._lock:
+            waiting = self._received - self._judged - self._dropped
+            return {"received": self._received, "judged": self._judged, "dropped": self._dropped, "waiting": waiting}
+
+    def _append(self, shot: Shot) -> None:
+        self._shots.append(shot)
+        self._filled.notify()
+
+    def _drop(self, count: int, why: str, taken: float) -> None:
+        self._received += count
+        self._dropped += count
+        self.last_drop = time.perf_counter()
+        if not (self._shots and self._shots[-1].dropped):
+            self._append(Shot(Frame(None), taken, is_event=True))
+        gap = self._shots[-1]
+        gap.dropped += count
+        gap.taken, gap.arrived = max(gap.taken, taken), time.perf_counter()
+        gap.frame.fault = f"{gap.dropped} dropped frame{'s' if gap.dropped > 1 else ''}: {why}"

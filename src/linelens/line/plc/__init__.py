@@ -1,0 +1,1 @@
+"""One PLC handshake, served over Modbus TCP and OPC UA."""

@@ -1,0 +1,91 @@
+"""Starts the monitor and its servers, and stops them in order."""
+
+import gc
+import logging
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from operator import itemgetter
+
+from linelens.core.console import say
+from linelens.line.background import Background, log
+from linelens.line.config import Config
+from linelens.line.history.store import History
+from linelens.line.monitor import Monitor
+from linelens.line.plc.modbus import serve_modbus
+from linelens.line.status import frame_counts
+from linelens.line.web.app import build_app
+from linelens.line.web.server import WebServer
+from linelens.runtime.model import Model
+
+
+@dataclass
+class Line:
+    """A running monitor."""
+
+    monitor: Monitor
+    background: Background
+    url: str
+    ports: dict[str, int]
+    """Of `modbus` and `opcua`, where they are served."""
+
+
+@contextmanager
+def running(model: Model, config: Config) -> Iterator[Line]:
+    with ExitStack() as stack:
+        history = History(config.history.folder)
+        stack.callback(history.close)
+        monitor, background, ports = Monitor(model, config, history), Background(), {}
+        web = WebServer(build_app(monitor), config.http)
+        stack.callback(monitor.finish)
+        stack.callback(background.close)
+        stack.callback(web.stop)
+        targets = monitor.model.card.targets
+        if config.opcua:
+            from linelens.line.plc.opcua import serve_opcua  # asyncua takes a second to import
+
+            server = serve_opcua(monitor.handshake, config.opcua, targets, history.folder / "opcua")
+            ports["opcua"] = background.serve("opcua", server)
+        if config.modbus:
+            ports["modbus"] = background.serve("modbus", serve_modbus(monitor.handshake, config.modbus, len(targets)))
+        monitor.start(background)
+        background.start("http", web.run)
+        yield Line(monitor, background, web.url, ports)
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a log file on a full disk must not stop the line
+            say(self.format(record))
+
+
+def run(model: Model, config: Config, *, until_ended: bool = False) -> int:
+    """Run as this process's one job until a signal comes or, if asked, a replay has ended. Returns the exit code."""
+    logging.basicConfig(handlers=[_Console(logging.INFO)], level=logging.ERROR, format="%(asctime)s %(message)s")
+    log.setLevel(logging.INFO)
+    sys.setswitchinterval(0.0005)  # Python's 5 ms is the whole budget from a trigger to its result
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    with running(model, config) as line:
+        monitor = line.monitor
+        gc.freeze()  # or each full collection would walk all that was imported, and stall the line meanwhile
+        say(f"Judging {monitor.source.name if monitor.source else 'uploads'} with {monitor.model.name}.")
+        say(f"History: {config.history.folder}")
+        for protocol, port in line.ports.items():
+            say(f"{'Modbus' if protocol == 'modbus' else 'OPC UA'}: port {port}")
+        say(f"Page: {line.url}  (Ctrl+C stops the monitor)")
+        while not (signals or line.background.crashed or (until_ended and _is_drained(monitor))):
+            time.sleep(0.1)
+    received, judged = itemgetter("received", "judged")(frame_counts(monitor))
+    say(f"Received {received} frames: {judged} judged, {received - judged} dropped.")
+    had_fault = any(verdict == "fault" for _, verdict in monitor.live.counts())
+    return int(line.background.crashed or (until_ended and had_fault))
+
+
+def _is_drained(monitor: Monitor) -> bool:
+    is_published = not monitor.mqtt or not monitor.mqtt.backlog or bool(monitor.mqtt.problem)
+    return bool(monitor.source and monitor.source.ended and not monitor.inbox.counts()["waiting"] and is_published)

@@ -1,0 +1,1 @@
+"""The HTTP side of the monitor: the API, the page and their guard."""

@@ -1,0 +1,151 @@
+"""Images, the cap, corrections, exports and the format."""
+
+import csv
+import io
+import math
+import shutil
+import sqlite3
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from line.rig import BAD, GOOD, UNSURE, free_port, stored, until
+
+import linelens
+from linelens.core.errors import SettingsError
+
+BIG = {"size_hw": (128, 192)}
+
+
+def settled(line, count):
+    until(lambda: line.monitor.images.saved + line.monitor.images.skipped == count)
+
+
+def label(line, result_id, name):
+    return line.web.put(f"/api/labels/{result_id}", params={"target": "state", **({"label": name} if name else {})})
+
+
+def gallery(line, **query):
+    return [item["result"]["result_id"] for item in line.web.get("/api/gallery", params=query).json()["items"]]
+
+
+def test_rejects_reviews_and_a_sample_of_passes_keep_their_images(start):
+    line = start(history={"pass_every": 3})
+    for level in [BAD, UNSURE, *[GOOD] * 4]:
+        line.web.predict(level, f"part {level}")
+    settled(line, 4)
+    assert (gallery(line), gallery(line, show="pass"), gallery(line, part_id="part 80")) == ([2, 1], [6, 3], [1])
+    assert line.web.get("/api/images/1.jpg?heat=true").headers["content-type"] == "image/jpeg"
+    assert line.web.get("/api/images/4.jpg").status_code == 404
+
+
+def test_images_past_the_rate_limit_are_counted(start):
+    line = start(history={"images_per_s": 1e-6})
+    for _ in range(5):
+        line.web.predict(BAD)
+    settled(line, 5)
+    assert line.web.get("/api/status").json()["images"] == {"saved": 1, "skipped": 4}
+
+
+def test_the_cap_takes_pass_images_first_and_never_a_correction(start, tmp_path):
+    line = start(history={"max_gb": 400e-6, "pass_every": 1, "images_per_s": 1000})
+    retention, count = line.monitor.retention, 0
+
+    def send(level, more):
+        nonlocal count
+        for _ in range(more):
+            line.web.predict(level, **BIG)
+        settled(line, count := count + more)
+        until(lambda: sum(path.stat().st_size for path in files()) < retention.cap > retention.used)
+
+    def files():
+        with line.monitor.history._write_lock:
+            return [
+                line.monitor.images.path(name) for (name,) in stored(tmp_path / "history", "SELECT name FROM images")
+            ]
+
+    send(GOOD, 1)
+    assert label(line, 1, "bad").status_code == 200
+    send(BAD, 5)
+    send(GOOD, 40)
+    until(lambda: 7 not in gallery(line, show="pass"))
+    assert gallery(line, show="reject") == [6, 5, 4, 3, 2]
+    send(BAD, 40)
+    until(lambda: 2 not in gallery(line, show="reject"))
+    assert line.web.get("/api/images/1.jpg").status_code == 200
+    line.stop()
+    assert sum(path.stat().st_size for path in (tmp_path / "history").rglob("*.png")) < retention.cap
+
+
+def fill(line, count):
+    return [line.web.predict(GOOD, f"{index:0>200}") for index in range(count)]
+
+
+def test_the_cap_evicts_the_oldest_results(start):
+    line = start(history={"max_gb": 150e-6, "images_per_s": 0})
+    fill(line, 300)
+    ids = until(lambda: (found := [record["result_id"] for record in line.web.results()])[0] > 1 and found)
+    assert ids == list(range(ids[0], 301))
+    assert line.web.health()["ready"]
+
+
+def test_unsent_results_outlast_the_cap_and_ready_drops(start):
+    line = start(history={"max_gb": 150e-6, "images_per_s": 0}, mqtt={"port": free_port()})
+    answers = fill(line, 300)
+    until(lambda: "cap" in line.web.health()["reason"])
+    assert line.web.predict(GOOD)["verdict"] == "fault"
+    assert line.web.results() == [answer for answer in answers if answer["verdict"] == "pass"]
+
+
+def test_csv_keeps_text_as_text(start):
+    web = start().web
+    web.predict(GOOD, '=cmd|"x",1')
+    web.predict(BAD, "7")
+    rows = list(csv.DictReader(io.StringIO(web.get("/api/results.csv").text)))
+    assert [(row["part_id"], row["state"]) for row in rows] == [('\'=cmd|"x",1', "ok"), ("7", "bad")]
+    assert len(web.get("/api/results.csv?part_id=7").text.splitlines()) == 2
+    assert len(web.get("/api/results.csv?since=2999-01-01").text.splitlines()) == 1
+
+
+def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, model_path):
+    line = start()
+    answers = [line.web.predict(level) for level in (BAD, UNSURE, BAD + 1, BAD + 2)]
+    settled(line, 4)
+    assert line.web.get("/api/dataset.zip").status_code == 422
+    for result_id, name in ((1, "bad"), (2, " OK "), (3, "rayé/2"), (4, "ok"), (4, None)):
+        assert label(line, result_id, name).status_code == 200
+    assert {label(line, *bad).status_code for bad in ((1, "=1+1"), (1, " "), (1, "a\nb"), (99, "ok"))} == {422}
+    assert line.web.get("/api/gallery").json()["classes"] == {"state": ["bad", "ok", "rayé/2"]}
+    zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)).extractall(tmp_path / "set")
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "set" / "labels.csv").read_text("utf-8"))))
+    assert [row["state"] for row in rows] == ["bad", "ok", "rayé/2"]
+    levels = [linelens.load(model_path).predict(tmp_path / "set" / row["file"]).outputs["level"] for row in rows]
+    assert levels == pytest.approx([answer["level"] for answer in answers[:3]], rel=1e-6)
+
+
+def test_a_format_1_history_opens(start, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "history-1", tmp_path / "history")
+    line = start()
+    assert [(record["part_id"], record["verdict"], math.ceil(record["level"])) for record in line.web.results()] == [
+        ("A1", "pass", GOOD),
+        ("A2", "reject", BAD),
+        ("A3", "review", UNSURE),
+    ]
+    with zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)) as dataset:
+        assert dataset.read("labels.csv").decode().splitlines()[1:] == ["images/3.png,part A3,scratch"]
+    assert line.web.predict(GOOD)["result_id"] == 4
+
+
+def test_a_busy_newer_or_damaged_history_is_refused(start, tmp_path):
+    line = start()
+    with pytest.raises(SettingsError, match="Another monitor"):
+        start()
+    line.stop()
+    with closing(sqlite3.connect(tmp_path / "history" / "history.sqlite")) as db:
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(SettingsError, match="format 99"):
+        start()
+    (tmp_path / "history" / "history.sqlite").write_text("not a database" * 100)
+    with pytest.raises(SettingsError, match="Cannot open the history"):
+        start()

@@ -1,0 +1,115 @@
+"""Hot folders and replays."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from handmade import picture
+from line.rig import BAD, GOOD, image, until
+
+from linelens.line.sources.base import without_secrets
+
+
+def judged(line, count):
+    """Waits for `count` results; a test's last file shows that nothing before it was judged twice."""
+    return [(Path(record["file"]).name, record["verdict"]) for record in line.web.at_least(count)]
+
+
+def test_each_file_is_judged_once_across_restarts_even_if_its_name_is_reused(start, folder):
+    part = folder / "part.bmp"
+    part.write_bytes(image(GOOD, ".bmp"))
+    (folder / "kept.png").write_bytes(image(GOOD))
+    for litter in ("Thumbs.db", "._part.png", "next.png.tmp"):
+        (folder / litter).write_bytes(b"litter")
+    line = start(folder, source={"settle_ms": 50})
+    assert sorted(judged(line, 2)) == [("kept.png", "pass"), ("part.bmp", "pass")]
+    line.stop()
+    before = part.stat()
+    part.write_bytes(image(BAD, ".bmp"))
+    os.utime(part, ns=(before.st_atime_ns, before.st_mtime_ns))
+    (folder / "kept.png").chmod(0o600)
+    line = start(folder, source={"settle_ms": 50})
+    assert judged(line, 3)[2:] == [("part.bmp", "reject")]
+    (folder / "día 1").mkdir()
+    (folder / "día 1" / "last.png").write_bytes(image(GOOD))
+    assert judged(line, 4)[3:] == [("last.png", "pass")]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp"])
+def test_a_half_written_file_is_waited_for(start, folder, suffix):
+    line, data = start(folder, source={"settle_ms": 0}), image(BAD, suffix)
+    with (folder / f"slow{suffix}").open("wb", buffering=0) as file:
+        file.write(data[: len(data) * 2 // 3])
+        (folder / "quick.png").write_bytes(image(GOOD))
+        assert judged(line, 1) == [("quick.png", "pass")]
+        file.write(data[len(data) * 2 // 3 :])
+    assert judged(line, 2)[1:] == [(f"slow{suffix}", "reject")]
+
+
+def test_a_preallocated_file_is_left_to_settle(start, folder):
+    data = image(GOOD, ".bmp")
+    (folder / "a.bmp").write_bytes(data[:-100] + bytes(100))
+    (folder / "b.png").write_bytes(image(GOOD))
+    line = start(folder, source={"settle_ms": 600_000})
+    assert judged(line, 1) == [("b.png", "pass")]
+
+
+def test_a_file_that_stays_half_written_is_a_fault(start, folder):
+    (folder / "cut.jpg").write_bytes(image(GOOD, ".jpg")[:-80])
+    line = start(folder, source={"timeout_s": 0.5})
+    assert [record["verdict"] for record in line.web.at_least(1, "frame")] == ["fault"]
+
+
+def test_a_lost_share_is_one_fault_and_nothing_is_judged_again_when_it_returns(start, folder):
+    (folder / "a.png").write_bytes(image(GOOD))
+    line = start(folder)
+    judged(line, 1)
+    away = folder.rename(folder.with_name("away"))
+    until(lambda: line.web.get("/health").status_code == 503)
+    (away / "b.png").write_bytes(image(BAD))
+    away.rename(folder)
+    assert judged(line, 3) == [("a.png", "pass"), ("", "fault"), ("b.png", "reject")]
+    until(lambda: line.web.health()["ready"])
+
+
+def test_the_history_may_lie_inside_the_hot_folder(start, folder):
+    line = start(folder, history={"folder": str(folder / "history")})
+    (folder / "a.png").write_bytes(image(BAD))
+    until(lambda: line.monitor.images.saved)
+    (folder / "b.png").write_bytes(image(GOOD))
+    assert judged(line, 2) == [("a.png", "reject"), ("b.png", "pass")]
+
+
+def test_a_hot_folder_waits_for_a_full_queue_and_reads_videos(start, folder, tmp_path):
+    np.save(tmp_path / "weld.npy", np.stack([picture(GOOD, seed=seed) for seed in range(100)]))
+    shutil.move(tmp_path / "weld.npy", folder)
+    line = start(folder, source={"queue_mb": 0.004, "settle_ms": 0})
+    assert [record["frame"] for record in line.web.at_least(100)] == list(range(100))
+
+
+def test_every_frame_of_too_fast_a_replay_is_judged_or_reported(start, tmp_path):
+    np.save(tmp_path / "weld.npy", np.stack([picture(GOOD)] * 3000))
+    line = start(tmp_path / "weld.npy", source={"rate": 1e6, "queue_mb": 0.004})
+    frames = until(
+        lambda: (counts := line.web.health()["frames"])["received"] == 3000 and not counts["waiting"] and counts
+    )
+    assert frames["judged"] == len(line.web.results("frame")) == 3000 - frames["dropped"] < 3000
+    until(lambda: sum(int(record["reason"].split()[0]) for record in line.web.results("event")) == frames["dropped"])
+    assert "dropped" in line.web.health()["alarms"]
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://admin:secret@cam:554/live", "rtsp://cam:554"),
+        ("rtsp://admin:se@cret@[::1]:554/live", "rtsp://[::1]:554"),
+        ("rtsp://admin:se/cret@cam/live", "rtsp://camera"),
+        ("rtsp://cam/user=admin&password=se@cret", "rtsp://camera"),
+        ("rtsp://cam?password=secret", "rtsp://cam"),
+        ("usb:0", "usb:0"),
+    ],
+)
+def test_addresses_are_shown_without_passwords(address, shown):
+    assert without_secrets(address) == shown
