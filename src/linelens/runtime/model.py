@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +13,16 @@ from linelens.core.errors import FrameError, SettingsError
 from linelens.core.files import StrPath
 from linelens.core.threads import available_cores, ordered_map
 from linelens.frames.frame import Frame
+from linelens.frames.sources import frame_batches, read_still
 from linelens.frames.view import prepare
 from linelens.runtime import model_file
 from linelens.runtime.graph import Graph
 from linelens.runtime.result import Result
 from linelens.runtime.rows import RowFormat
 from linelens.runtime.verdicts import Judge
+
+if TYPE_CHECKING:
+    from linelens.runtime.explain import Explanation
 
 Image = StrPath | bytes | np.ndarray
 
@@ -49,8 +55,6 @@ class Model:
         """Decode a path, bytes or array. What cannot be decoded becomes a frame with a fault."""
         if isinstance(image, np.ndarray):
             return Frame(image)
-        from linelens.frames.sources import read_still
-
         return read_still(image, grey=self.grey)
 
     def predict(self, image: Image) -> Result:
@@ -58,14 +62,24 @@ class Model:
 
         An image that cannot be judged gives a `fault` result, not an exception.
         """
-        return self.judge([self.read(image)])[0]
+        frame = self.read(image)
+        pixels = self._prepare(frame)
+        if isinstance(pixels, str):
+            return Result("fault", pixels, file=frame.file)
+        return self._judge(self.graph.scores(pixels[None]).tolist()[0], frame.file)
+
+    def explain(self, image: "Image | Frame") -> "Explanation":
+        """Judge one image, and show why: a heat map for each target, or the paths of the agents."""
+        from linelens.runtime.explain import explain
+
+        return explain(self, image)
 
     def judge(self, frames: Sequence[Frame]) -> list[Result]:
         """Judge frames as one batch on the calling thread: one result per frame, in order."""
         inputs = [self._prepare(frame) for frame in frames]
         ready = [pixels for pixels in inputs if not isinstance(pixels, str)]
         rows = chain.from_iterable(
-            self.graph.scores(np.stack(list(alike))).tolist() for _, alike in groupby(ready, np.shape)
+            self.graph.scores(np.array(list(alike))).tolist() for _, alike in groupby(ready, attrgetter("shape"))
         )
         return [
             Result("fault", pixels, file=frame.file, frame=frame.index, time_s=frame.time_s)
@@ -76,10 +90,9 @@ class Model:
 
     def batches(self, sources: StrPath | Iterable[StrPath]) -> Iterator[list[Result]]:
         """The results of `stream`, in the batches in which they are made."""
-        from linelens.frames.sources import frame_batches
-
         paths = [sources] if isinstance(sources, str | os.PathLike) else sources
-        return ordered_map(lambda load: self.judge(load()), frame_batches(paths, grey=self.grey), self.threads)
+        loads = frame_batches(paths, grey=self.grey, threads=self.threads)
+        return ordered_map(lambda load: self.judge(load()), loads, self.threads)
 
     def stream(self, sources: StrPath | Iterable[StrPath]) -> Iterator[Result]:
         """Judge every frame of files and folders, in order, on all the model's threads, in constant memory."""

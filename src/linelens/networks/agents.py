@@ -1,0 +1,78 @@
+"""Agents: a team reads small windows, shares messages and votes.
+
+From "Image Classification Method Based on Multi-Agent Reinforcement Learning for Defects Detection for Casting".
+"""
+
+import torch
+from torch import Tensor, nn
+
+from linelens.core.errors import SettingsError
+from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, defect_logit
+from linelens.networks.policy import fresh_share, paper_reward, paper_surrogate, policy_loss, value_at
+from linelens.networks.team import Team, Walk
+
+START_JITTER_PX = 2
+
+
+def spread(weights: Tensor, count: int) -> Tensor:
+    """`count` places (count, 2), as shares of height and width, that divide a map's weight (h, w) between them."""
+    sides = [(torch.arange(side) + 0.5) / side for side in weights.shape]
+    cells, mass = torch.cartesian_prod(*sides), weights.flatten().cpu() + 1e-9
+    places = cells[mass.argmax()][None]
+    while len(places) < count:
+        places = torch.cat([places, cells[(torch.cdist(cells, places).amin(1) * mass).argmax()][None]])
+    for _ in range(30):  # Lloyd's algorithm
+        owned = nn.functional.one_hot(torch.cdist(cells, places).argmin(1), count).T * mass + 1e-12
+        places = owned @ cells / owned.sum(1, keepdim=True)
+    return places
+
+
+class Agents(Network):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.options, self.size_hw = blueprint.options, blueprint.size_hw
+        self.team = Team(blueprint)
+        if self.team.window > min(self.size_hw):
+            raise SettingsError(f"A window of {self.team.window} pixels does not fit an input of {self.size_hw}.")
+        self.count = self.options.agents or 1
+        # Answers must repeat, so even the paper's agents keep one draw of their random starts for judging.
+        self.starts = nn.Buffer(self._random_starts(1, torch.device("cpu"))[0])
+        self.guide = nn.Buffer(torch.ones(64, 64))
+        if self.options.estimator == "fast":
+            self.look_at(self.guide)
+
+    def look_at(self, masks: Tensor) -> None:
+        if self.options.estimator == "fast":
+            guide = nn.functional.adaptive_avg_pool2d(masks[None], self.guide.shape)[0]
+            self.guide.copy_(guide / guide.max().clamp(min=1e-9))
+            self.starts.copy_(spread(self.guide.square(), self.count) * torch.tensor(self.size_hw))
+
+    def _random_starts(self, images: int, device: torch.device) -> Tensor:
+        window = self.team.window
+        corners = [torch.randint(side - window + 1, (images, self.count), device=device) for side in self.size_hw]
+        return torch.stack(corners, -1) + window // 2
+
+    def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
+        walk: Walk = self.team(images, self.starts.expand(images.shape[0], -1, -1))
+        votes = walk.outputs[:, :, -1].mean(1)  # Eq. 11: logits are averaged before the softmax
+        windows = walk.windows(defect_logit(walk.outputs, self.targets))
+        return Answer(votes, walk.features.mean((1, 2)), windows=windows)
+
+    def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        images, labels = (torch.cat([tensor] * self.options.trajectories) for tensor in (batch.images, batch.labels))
+        if self.options.estimator == "paper":
+            walk = self.team(images, self._random_starts(len(images), images.device))
+            return -paper_surrogate(walk, paper_reward(walk.outputs[:, :, -1].mean(1), labels, self.targets)).mean()
+        jitter = torch.randint(
+            -START_JITTER_PX, START_JITTER_PX + 1, (len(images), self.count, 2), device=images.device
+        )
+        walk = self.team(images, self.starts + jitter)
+        votes = walk.outputs.mean(1)  # (B, T, K)
+        losses = torch.stack([objective(vote, labels) for vote in votes.unbind(1)], 1)  # (B, T)
+        loss = losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
+        if batch.masks is None:
+            rewards = -losses.diff(dim=1, prepend=losses[:, :1])[:, None]  # what each step did for the vote
+        else:
+            guide = self.guide.expand(len(images), 1, -1, -1)
+            rewards = value_at(guide, walk, self.size_hw) * fresh_share(walk)
+        return loss + 0.3 * policy_loss(walk, rewards, self.options)

@@ -1,0 +1,96 @@
+"""Any timm backbone, and torchvision's ShuffleNetV2, under the same heads."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from linelens.core.errors import SettingsError, did_you_mean
+from linelens.networks.base import Blueprint, planes
+from linelens.networks.pooled import PooledNetwork
+from linelens.networks.weights import fetch_weights
+
+SHUFFLENET = "shufflenet_v2_x1_0"
+
+
+class Backbone(nn.Module):
+    """Scales pixels as the weights expect, and gives the last feature map as (B, C, h, w)."""
+
+    def __init__(self, network: nn.Module, mean: Tensor, deviation: Tensor) -> None:
+        super().__init__()
+        self.network = network
+        self.scale = nn.Buffer((1 / (255 * deviation))[:, None, None])
+        self.shift = nn.Buffer((-mean / deviation)[:, None, None])
+
+    def forward(self, images: Tensor) -> Tensor:
+        scaled = planes(images) * self.scale + self.shift
+        maps = getattr(self.network, "forward_features", self.network)(scaled)
+        if maps.ndim == 3:  # a transformer's tokens
+            tokens = maps[:, getattr(self.network, "num_prefix_tokens", 0) :]
+            side = round(tokens.shape[1] ** 0.5)  # these networks take square images
+            return tokens.transpose(1, 2).unflatten(2, (side, side))
+        return maps.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else maps
+
+
+def fixed_size(name: str) -> tuple[int, int] | None:
+    """The only input size that the named backbone accepts, if there is just one. Refuses an unknown name."""
+    import timm
+
+    if name == SHUFFLENET:
+        return None
+    if not timm.is_model(name):
+        hint = did_you_mean(name, ["auto", "compact", "agents", "scouts", *timm.list_models()])
+        raise SettingsError(f"--model {name!r} is not auto, compact, agents, scouts or a timm backbone.{hint}")
+    try:
+        config = timm.models.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        raise SettingsError(f"--model {name!r}: {error}") from error
+    return tuple(config.input_size[1:]) if config and config.fixed_input_size else None
+
+
+def _timm_body(blueprint: Blueprint) -> tuple[Backbone, str]:
+    import timm
+
+    options, licence = blueprint.options, ""
+    source: Path | None = None
+    if options.pretrained:
+        config = timm.models.get_pretrained_cfg(options.model)
+        source = fetch_weights(options.model, config and config.hf_hub_id, options.weights)
+        licence = (config and config.license) or "see the publisher's page"
+    try:
+        network = timm.create_model(
+            options.model,
+            pretrained=options.pretrained,
+            pretrained_cfg_overlay={"file": str(source)} if source else None,
+            in_chans=blueprint.channels,
+            num_classes=0,
+        )
+    except Exception as error:  # timm passes on the errors of whichever library reads the file
+        if not options.weights:
+            raise
+        raise SettingsError(f"{source} does not hold weights for {options.model}: {str(error)[:200]}") from error
+    mean, deviation = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
+    if blueprint.channels == 1:
+        mean, deviation = mean.mean(0, keepdim=True), deviation.mean(0, keepdim=True)
+    return Backbone(network, mean, deviation), licence
+
+
+def _shufflenet_body(blueprint: Blueprint) -> Backbone:
+    import torchvision
+
+    if blueprint.options.pretrained:
+        raise SettingsError(f"{SHUFFLENET} is trained from scratch only. Add --set pretrained=false.")
+    whole = torchvision.models.shufflenet_v2_x1_0()
+    whole.conv1[0] = nn.Conv2d(blueprint.channels, 24, 3, 2, 1, bias=False)
+    return Backbone(nn.Sequential(*list(whole.children())[:-1]), torch.tensor([0.45]), torch.tensor([0.225]))
+
+
+def build_backbone(blueprint: Blueprint) -> PooledNetwork:
+    body, licence = (
+        (_shufflenet_body(blueprint), "") if blueprint.options.model == SHUFFLENET else _timm_body(blueprint)
+    )
+    with torch.no_grad():
+        width = body.eval()(torch.zeros(1, *blueprint.size_hw, blueprint.channels)).shape[1]
+    network = PooledNetwork(blueprint, body.train(), width)
+    network.weights_licence = licence
+    return network

@@ -1,0 +1,45 @@
+"""Compact: a patch stem and a few strided convolutions, small enough to judge a frame in microseconds.
+
+Widths are multiples of 16, which fill a CPU's vector registers; anything narrower costs the same time.
+"""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from linelens.networks.base import Blueprint, planes
+from linelens.networks.pooled import PooledNetwork
+
+PATCH = 4
+
+
+class Stem(nn.Module):
+    """Reads raw pixels in patches. The scaling is part of the weights, so it costs nothing in the exported graph."""
+
+    def __init__(self, channels: int, width: int, padding: tuple[int, int]) -> None:
+        super().__init__()
+        self.padding = padding
+        self.weight = nn.Parameter(torch.randn(width, channels, PATCH, PATCH) / (2 * PATCH * channels**0.5))
+        self.rest = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+
+    def forward(self, images: Tensor) -> Tensor:
+        weight = (self.weight / 64).to(memory_format=torch.channels_last)
+        return self.rest(
+            nn.functional.conv2d(planes(images), weight, -2 * self.weight.sum((1, 2, 3)), PATCH, self.padding)
+        )
+
+
+def block(inputs: int, width: int, stride: int, dilation: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, width, 3, stride, dilation, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+
+
+def build_compact(blueprint: Blueprint, blocks: int = 4) -> PooledNetwork:
+    """At most `blocks` strided convolutions follow the stem; fewer give a finer heat map."""
+    height, width = blueprint.size_hw
+    # Small images can afford more channels in the same time.
+    widths = ((16, 32, 32, 48, 64) if height * width <= 100 * 100 else (16, 16, 32, 48))[: 1 + blocks]
+    # Just enough padding for the last patch to reach the image's edge.
+    stem = Stem(blueprint.channels, widths[0], ((-height % PATCH + 1) // 2, (-width % PATCH + 1) // 2))
+    return PooledNetwork(blueprint, nn.Sequential(stem, *(block(a, b, 2) for a, b in pairwise(widths))), widths[-1])

@@ -1,0 +1,45 @@
+"""The settings that shape a network. None leaves the choice to the family."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+
+
+class NetworkOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    model: str = "auto"
+    """`auto`, `compact`, `agents`, `scouts`, `shufflenet_v2_x1_0` or the name of a timm backbone."""
+    pretrained: bool = True
+    """Whether a backbone starts from ImageNet weights."""
+    weights: str | None = None
+    """A local .safetensors file to use instead of downloading those weights."""
+    pooling: Literal["mean", "mean+max"] = "mean+max"
+    """How a feature map is reduced. The maximum keeps a small defect from being averaged away."""
+    dropout: Share = 0.0
+    """Dropout before the heads."""
+    agents: Count | None = None
+    """Agents or scouts per image (N)."""
+    moves: Count | None = None
+    """Windows that each one reads (T)."""
+    window: Annotated[int, Meta(ge=8)] | None = None
+    """Side of a window in pixels (w)."""
+    trajectories: Count = 1
+    """Sampled runs per training image (C)."""
+    hidden: Count = 48
+    """Units in each GRU."""
+    estimator: Literal["fast", "paper"] = "fast"
+    """`paper` trains agents by Eq. 22 alone, from random starts."""
+    step_losses: bool = True
+    """Score the vote after every step, not only after the last."""
+    reward_baseline: bool = True
+    """Subtract the mean reward in the policy gradient."""
+    entropy: Annotated[float, Meta(ge=0)] = 0.01
+    """Weight of the bonus that keeps a policy exploring."""
+    step_lengths: bool = False
+    """Let the policy choose steps of a half, one or two windows."""
+    window_shapes: bool = False
+    """Let the policy choose a square, large, wide or tall window."""
+    attention: bool = False
+    """Weigh the other agents' messages by attention instead of averaging them."""

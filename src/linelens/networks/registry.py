@@ -1,0 +1,42 @@
+"""The network families. Adding one takes a file and a line here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from linelens.networks.agents import Agents
+from linelens.networks.backbones import build_backbone
+from linelens.networks.base import Blueprint, Network
+from linelens.networks.compact import build_compact
+from linelens.networks.scouts import Scouts
+
+
+class Family(NamedTuple):
+    build: Callable[[Blueprint], Network]
+    defaults: dict[str, Any]
+    """Values for the settings that the user left open."""
+    reduction: int | None = 1
+    """The default input is the image shrunk by at least this factor; None keeps full resolution."""
+    max_pixels: int = 0
+    """It is shrunk further until it has no more pixels than this."""
+    steps: tuple[int, int] = (1500, 24_000)
+    """Unless the user sets `epochs`, training has at least and at most this many steps."""
+    searches: bool = False
+    """Whether it must know which class is normal, in order to look for the others."""
+
+
+def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -> dict[str, Any]:
+    return {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, **more}
+
+
+FAMILIES = {
+    "compact": Family(build_compact, _schedule(100, 32, 5e-3), 2, 200_000),
+    "agents": Family(
+        Agents, _schedule(60, 32, 3e-3, agents=16, moves=3, window=24, teacher=True), 2, 40_000, searches=True
+    ),
+    "scouts": Family(Scouts, _schedule(30, 8, 4e-3, agents=16, moves=2, window=48), None, 0, (1000, 4000), True),
+}
+BACKBONE = Family(build_backbone, _schedule(12, 16, 1e-3), 1, 200_000, (400, 6000))
+
+
+def family_of(model: str) -> Family:
+    return FAMILIES.get(model, BACKBONE)

@@ -1,0 +1,132 @@
+"""Scouts: agents that look at a reduced view of the whole image first, and start where it is suspicious.
+
+Only that overview and a few full-resolution windows are ever read, so a 4K image costs little more than a small one.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from linelens.core.targets import score_slices
+from linelens.networks.base import (
+    Answer,
+    Batch,
+    Blueprint,
+    Network,
+    Objective,
+    defect_logit,
+    good_and_bad,
+    mask_loss,
+    planes,
+)
+from linelens.networks.compact import PATCH, Stem, block
+from linelens.networks.policy import policy_loss
+from linelens.networks.team import Team, Walk
+
+CELL = 2 * PATCH
+"""Overview pixels along one side of a cell of the suspicion map."""
+OVERVIEW_PIXELS = 600_000
+
+
+def peaks(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The values (B, count) and cells (B, count, 2) of the highest local maxima of scores (B, h, w)."""
+    highest = nn.functional.max_pool2d(scores[:, None], 3, 1, 1)[:, 0]
+    only_peaks = torch.where(scores < highest, scores - 100, scores).flatten(1)
+    # The padding lets a tiny image have fewer cells than there are scouts.
+    values, cells = nn.functional.pad(only_peaks, (0, count), value=-1e4).topk(count)
+    rows = torch.div(cells, scores.shape[2], rounding_mode="trunc")
+    return values, torch.stack([rows.clamp(max=scores.shape[1] - 1), cells - rows * scores.shape[2]], -1)
+
+
+def by_cell(maps: Tensor) -> Tensor:
+    """The maximum of overview-sized maps (B, 1, H, W) in each cell (B, h, w). Cell (0, 0) is centred on the corner."""
+    rows, columns = (side // PATCH // 2 + 1 for side in maps.shape[2:])
+    padded = nn.functional.pad(maps, (CELL // 2, CELL, CELL // 2, CELL))
+    return nn.functional.max_pool2d(padded, CELL)[:, 0, :rows, :columns]
+
+
+def oddness(overviews: Tensor) -> Tensor:
+    """How far each cell (B, h, w) stands out from its surroundings. It guides scouts that have no masks."""
+    grey = planes(overviews).mean(1, keepdim=True)
+    coarse = nn.functional.avg_pool2d(grey, CELL, ceil_mode=True)
+    return by_cell((grey - nn.functional.interpolate(coarse, grey.shape[2:], mode="bilinear")).abs())
+
+
+class Scouts(Network):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.options = blueprint.options
+        self.count = self.options.agents or 1
+        pixels = blueprint.size_hw[0] * blueprint.size_hw[1]
+        # Beyond a factor of 4, a defect of 10 pixels would fade from the overview.
+        self.overview_factor = 2 if pixels <= 4 * OVERVIEW_PIXELS else 4
+        # A small overview can afford a deeper locator, which sees more context.
+        deep = pixels / self.overview_factor**2 <= OVERVIEW_PIXELS / 2
+        layers = [block(16, 32, 2), block(32, 32, 1), block(32, 32, 1, 2)] if deep else [block(16, 16, 2)]
+        self.survey = nn.Sequential(Stem(blueprint.channels, 16, (2, 2)), *layers)
+        self.suspect = nn.Conv2d(32 if deep else 16, 1, 1)
+        self.team = Team(blueprint, local=True)
+
+    def _locate(self, overviews: Tensor) -> tuple[Tensor, Tensor]:
+        """Defect log-odds (B, h, w) of the cells, and the overview's mean features."""
+        maps = self.survey(overviews)
+        return self.suspect(maps)[:, 0].float(), nn.functional.adaptive_avg_pool2d(maps.float(), 1).flatten(1)
+
+    def _visit(self, images: Tensor, cells: Tensor) -> Walk:
+        # The stem's padding of 2 centres cell (0, 0) on the overview's corner.
+        return self.team(images, cells * (CELL * self.overview_factor))
+
+    def _vote(self, outputs: Tensor) -> Tensor:
+        """Scouts' outputs (B, N, K) to (B, K). One scout that sees a defect outvotes all that see none."""
+        votes = []
+        for target, span in zip(self.targets, score_slices(self.targets), strict=True):
+            own = outputs[..., span]
+            if target.good:
+                own = own - own[..., target.classes.index(target.good[0]), None]
+            votes.append(own.amax(1) if target.is_class else own.mean(1))
+        return torch.cat(votes, 1)
+
+    def _with_suspicion(self, walk: Walk, suspicion: Tensor, cells: Tensor) -> Tensor:
+        """Each scout's outputs (B, N, T, K), with the overview's opinion of its start added to the bad classes."""
+        at_start = suspicion.flatten(1).gather(1, cells[..., 0] * suspicion.shape[2] + cells[..., 1])
+        bad = [float(bool(t.good) and name not in t.good) for t in self.targets for name in t.classes or ("",)]
+        return walk.outputs.float() + at_start.detach()[..., None, None] * at_start.new_tensor(bad)
+
+    def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
+        assert overviews is not None
+        suspicion, features = self._locate(overviews)
+        values, cells = peaks(suspicion, 2 * self.count)
+        cells = cells[:, : self.count]
+        walk = self._visit(images, cells)
+        outputs = self._with_suspicion(walk, suspicion, cells)
+        return Answer(
+            self._vote(outputs[:, :, -1]),
+            features,
+            windows=walk.windows(defect_logit(outputs, self.targets)),
+            unvisited=(values[:, self.count :] > 0).float().sum(1, keepdim=True),
+        )
+
+    def loss(self, batch: Batch, objective: Objective) -> Tensor:
+        assert batch.overviews is not None
+        suspicion, _ = self._locate(batch.overviews)
+        good, bad = good_and_bad(batch.labels, self.targets)
+        with torch.no_grad():
+            drawn = torch.zeros_like(suspicion) if batch.masks is None else by_cell(planes(batch.masks))
+            hints = oddness(batch.overviews) + 1e3 * drawn
+            cells = torch.cat([peaks(hints, self.count)[1], peaks(suspicion, -(-self.count // 2))[1]], 1)
+        walk = self._visit(batch.images, cells)
+        outputs = self._with_suspicion(walk, suspicion, cells)
+        losses = torch.stack([objective(self._vote(step), batch.labels) for step in outputs.unbind(2)], 1)
+        loss = losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
+        loss = loss + 0.1 * policy_loss(walk, -losses.diff(dim=1, prepend=losses[:, :1])[:, None], self.options)
+        return loss + mask_loss(suspicion, self._places(walk, cells, drawn, bad), good)
+
+    @torch.no_grad()
+    def _places(self, walk: Walk, cells: Tensor, drawn: Tensor, bad: Tensor) -> Tensor:
+        """Where the locator should point (B, h, w, 1): the mask, or else the start of the most alarmed scout."""
+        alarm = defect_logit(walk.outputs[:, :, -1].float(), self.targets)
+        rows = torch.arange(len(cells), device=cells.device)
+        # With no good class to compare with, it points to the oddest place, which comes first.
+        chosen = cells[:, 0] if alarm is None else cells[rows, alarm[:, : self.count].argmax(1)]
+        places = torch.zeros_like(drawn)
+        places[rows, chosen[:, 0], chosen[:, 1]] = 1.0 if alarm is None else bad.float()
+        return torch.where(drawn.amax((1, 2), keepdim=True) > 0, drawn, places)[..., None]

@@ -1,0 +1,81 @@
+"""Augmentation, on whole batches and on the training device.
+
+The safe kind never zooms, since size is often the cue for a value, and never crops, so no defect can leave the image.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from linelens.networks.base import Batch, planes
+
+PARTS = 4
+"""A batch is cut into this many parts, each with its own geometry: far cheaper than one per image, and as good."""
+
+
+class Freedoms(NamedTuple):
+    """The changes that leave a dataset's labels true."""
+
+    mirror: bool = True
+    flip: bool = True
+    transpose: bool = True
+    shift: bool = True
+    light: bool = True
+
+
+def _move(batch: Batch, freedoms: Freedoms) -> Batch:
+    height, width = batch.images.shape[1:3]
+    # An overview would lose its alignment in a shift. Its flips already vary the grid.
+    reach = max(2, round(0.03 * max(height, width))) if freedoms.shift and batch.overviews is None else 0
+    coins = (torch.rand(PARTS, 3) < 0.5).tolist()
+    shifts = torch.randint(-reach, reach + 1, (PARTS, 2)).tolist()
+
+    def apply(pictures: Tensor | None) -> Tensor | None:
+        if pictures is None:
+            return None
+        parts = []
+        for part, (mirror, flip, transpose), shift in zip(pictures.chunk(PARTS), coins, shifts, strict=False):
+            axes = [axis for axis, wanted in ((2, mirror and freedoms.mirror), (1, flip and freedoms.flip)) if wanted]
+            part = part.flip(axes) if axes else part
+            if transpose and freedoms.transpose and height == width:
+                part = part.transpose(1, 2)
+            # What leaves one edge comes back at the other.
+            parts.append(part.roll([round(by * pictures.shape[1] / height) for by in shift], (1, 2)) if reach else part)
+        return torch.cat(parts)
+
+    return batch._replace(images=apply(batch.images), overviews=apply(batch.overviews), masks=apply(batch.masks))
+
+
+def _relight(pictures: Tensor) -> Tensor:
+    """Vary the gain, its slope across the image, and the black level of pictures (B, H, W, C)."""
+    gain, slope, offset = torch.rand(3, len(pictures), 1, 1, 1, device=pictures.device) * 2 - 1
+    across = torch.linspace(-1, 1, pictures.shape[2], device=pictures.device)[:, None]
+    return torch.addcmul(12 * offset, pictures.float(), (0.25 * gain).exp() * (1 + 0.1 * slope * across)).clamp_(0, 255)
+
+
+def safe(batch: Batch, freedoms: Freedoms) -> Batch:
+    batch = _move(batch, freedoms)
+    if not freedoms.light:
+        return batch
+    if batch.overviews is not None:
+        return batch._replace(overviews=_relight(batch.overviews))
+    return batch._replace(images=_relight(batch.images))
+
+
+def weld_paper(batch: Batch) -> Batch:
+    """The weld paper's Fig. 7: a horizontal flip, brightness and contrast jitter, then an affine map."""
+    images = planes(batch.images)
+    count, _, height, width = images.shape
+    mirror, bright, contrast, turn, zoom, across, down = torch.rand(7, count, device=images.device) * 2 - 1
+    images = images * (1 + 0.2 * bright[:, None, None, None])
+    images = images.mean((1, 2, 3), keepdim=True).lerp(images, 1 + 0.2 * contrast[:, None, None, None]).clamp(0, 255)
+    cos, sin = ((1 + 0.02 * zoom) * function(math.radians(5) * turn) for function in (torch.cos, torch.sin))
+    side = torch.where(mirror < 0, -1, 1)
+    matrix = [side * cos, -side * sin * height / width, 0.1 * across, sin * width / height, cos, 0.1 * down]
+    grid = nn.functional.affine_grid(
+        torch.stack(matrix, 1).reshape(count, 2, 3), list(images.shape), align_corners=False
+    )
+    warped = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return batch._replace(images=warped.permute(0, 2, 3, 1), masks=None)

@@ -1,0 +1,115 @@
+"""Turns held-out outputs into calibrated confidences, 90% intervals and the thresholds of the verdict."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_softmax, logsumexp
+
+from linelens.core.targets import score_slices
+from linelens.data.dataset import Dataset
+from linelens.evaluation.bounds import upper_bound
+from linelens.runtime.card import Band, Thresholds
+from linelens.training.objective import ValueScale
+
+COVERAGE = 0.9
+ESCAPE_COST = 3.0
+"""Passing 1% of the bad parts is taken to be as costly as stopping 3% of the good ones."""
+REVIEW_SHARE = 0.015
+"""Where good and bad scores overlap, about this share of the images goes to review."""
+SUREST = 12.0
+"""Log-odds beyond this are lost in float32 probabilities."""
+
+
+class Calibration(NamedTuple):
+    gain: np.ndarray
+    """(K,): outputs * gain + offset are calibrated logits, and values in their own units."""
+    offset: np.ndarray
+    thresholds: Thresholds
+
+
+def temperature(logits: np.ndarray, truth: np.ndarray) -> float:
+    """The divisor that makes softmax(logits) fit the truth. As Platt advised, a flawless run of n earns only 1 - 1/n."""
+    if not len(truth):
+        return 1.0
+    doubt = 1 / (len(truth) + 2)
+    wanted = np.eye(logits.shape[1])[truth.astype(int)] * (1 - doubt) + doubt / logits.shape[1]
+
+    def surprise(log_divisor: float) -> float:
+        return float(-(wanted * log_softmax(logits / math.exp(log_divisor), axis=1)).sum())
+
+    return math.exp(minimize_scalar(surprise, bounds=(-3, 3), method="bounded").x)
+
+
+def margin(errors: np.ndarray) -> float:
+    """The conformal half-width that covers 90% of new errors."""
+    return float(np.sort(np.abs(errors))[min(len(errors), math.ceil(COVERAGE * (len(errors) + 1))) - 1])
+
+
+def choose_band(good: np.ndarray, bad: np.ndarray, pass_at_most: float | None = None) -> Band:
+    """Thresholds from the defect log-odds of held-out good and bad images.
+
+    The cut that costs least is widened into the gap around it, and over some of the overlap above it.
+    """
+    if not len(good) or not len(bad):
+        return Band(0.1, 0.9)
+    good, bad = np.sort(good.clip(-SUREST, SUREST)), np.sort(bad.clip(-SUREST, SUREST))
+    scores = np.sort(np.concatenate([good, bad]))
+    # A cut just above each score passes all up to it. Passing nothing, or everything, is never a choice.
+    cuts = np.unique(scores)[:-1] if scores[0] < scores[-1] else scores[:1]
+    escapes, stops = bad.searchsorted(cuts, "right") / len(bad), 1 - good.searchsorted(cuts, "right") / len(good)
+    below = cuts[(ESCAPE_COST * escapes + stops).argmin()]
+    above = scores[min(scores.searchsorted(below, "right"), len(scores) - 1)]
+    # Each edge moves a little into the gap, or every new part just beyond the old extremes would go to review.
+    slack = (above - below) / 4
+    low = min(below + slack if pass_at_most is None else pass_at_most, 0.0)
+    reviewed = scores[min(scores.searchsorted(low) + int(REVIEW_SHARE * len(scores)), len(scores) - 1)]
+    high = max(low, min(above - slack, reviewed), min(reviewed, good[-1] + 1e-3))
+    return Band(float(expit(low)), float(expit(high)))
+
+
+def _escape_limit(odds: np.ndarray, rows: Dataset, max_escape: float) -> float:
+    """The log-odds below which so few groups of bad parts fall that the 95% bound on escapes holds."""
+    parts, groups = _medians(odds, rows.parts), rows.groups[np.unique(rows.parts, return_index=True)[1]]
+    lowest = np.sort([parts[groups == group].min() for group in np.unique(groups)])
+    allowed = 0
+    while upper_bound(allowed + 1, len(lowest)) <= max_escape:
+        allowed += 1
+    return float(lowest[allowed]) - 1e-3
+
+
+def _medians(values: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    order = np.argsort(parts, kind="stable")
+    return np.array([np.median(run) for run in np.split(values[order], np.flatnonzero(np.diff(parts[order])) + 1)])
+
+
+def calibrate(
+    rows: Dataset, outputs: np.ndarray, labels: np.ndarray, scale: ValueScale, max_escape: float | None = None
+) -> Calibration:
+    """From the outputs (n, K) and standardised labels (n, T) of held-out `rows`."""
+    outputs = outputs.astype(np.float64)
+    gain, offset, thresholds = np.ones(outputs.shape[1]), np.zeros(outputs.shape[1]), Thresholds()
+    for column, (target, span) in enumerate(zip(rows.targets, score_slices(rows.targets), strict=True)):
+        known = ~np.isnan(labels[:, column])
+        answers, truth, seen = outputs[known, span], labels[known, column], rows.take(known)
+        if not target.is_class:
+            gain[span], offset[span] = scale.deviations[column], scale.means[column]
+            # With nothing held out to measure, the spread of the labels is the only honest interval.
+            errors = (answers[:, 0] - truth if known.any() else np.array([2.0])) * scale.deviations[column]
+            thresholds.margins[target.name] = margin(errors)
+            thresholds.file_margins[target.name] = margin(_medians(errors, seen.parts) if known.any() else errors)
+            continue
+        gain[span] = 1 / temperature(answers, truth)
+        if target.good:
+            passing = np.isin(target.classes, target.good)
+            odds = _log_odds(answers * gain[span], passing)
+            bad = ~passing[truth.astype(int)]
+            limit = _escape_limit(odds[bad], seen.take(bad), max_escape) if max_escape and bad.any() else None
+            thresholds.bands[target.name] = choose_band(odds[~bad], odds[bad], limit)
+    return Calibration(gain, offset, thresholds)
+
+
+def _log_odds(logits: np.ndarray, passing: Sequence[bool] | np.ndarray) -> np.ndarray:
+    return logsumexp(logits[:, np.logical_not(passing)], axis=1) - logsumexp(logits[:, passing], axis=1)

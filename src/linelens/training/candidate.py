@@ -1,0 +1,134 @@
+"""A candidate: one family at one input size, with every open setting filled in, and its decoded images."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec import structs
+
+from linelens.core.targets import Target
+from linelens.data.pixels import load_masks, load_pixels
+from linelens.frames.resize import reduce
+from linelens.frames.view import View, sized
+from linelens.networks.backbones import fixed_size
+from linelens.networks.base import Blueprint, Network
+from linelens.networks.registry import BACKBONE, family_of
+from linelens.training import augment
+from linelens.training.devices import pick_device
+from linelens.training.examples import Examples, Pictures
+from linelens.training.freedoms import find_freedoms
+from linelens.training.loop import Lesson
+from linelens.training.objective import ValueScale
+from linelens.training.plan import Plan
+from linelens.training.settings import Settings
+
+SHORTEST_SIDE = 48
+
+
+def shrunk(crop_hw: tuple[int, int], reduction: int, max_pixels: int) -> tuple[int, int]:
+    """Halve a size, keeping its shape, to at least `reduction` and at most `max_pixels`. Halving is the cheap resize."""
+    (height, width), factor = crop_hw, 1
+    while (factor < reduction or height * width > max_pixels) and min(height, width) >= 2 * SHORTEST_SIDE:
+        height, width, factor = -(-height // 2), -(-width // 2), 2 * factor
+    return max(height, 16), max(width, 16)
+
+
+def _input_size(plan: Plan, settings: Settings) -> tuple[int, int] | None:
+    family = family_of(settings.model)
+    required = fixed_size(settings.model) if family is BACKBONE else None
+    if required or settings.size or family.reduction is None:
+        return required or settings.size
+    return plan.crop_hw if settings.recipe else shrunk(plan.crop_hw, family.reduction, family.max_pixels)
+
+
+@dataclass
+class Candidate:
+    plan: Plan
+    settings: Settings
+    steps: int
+    """The length of each fit, unless time runs short."""
+
+    @property
+    def view(self) -> View:
+        return sized(self.plan.view, self.settings.size)
+
+    @property
+    def size_hw(self) -> tuple[int, int]:
+        return self.settings.size or self.plan.crop_hw
+
+    @property
+    def name(self) -> str:
+        return "{} {}x{}".format(self.settings.model, *self.size_hw)
+
+    @cached_property
+    def scale(self) -> ValueScale:
+        return ValueScale(self.plan.dataset.targets, self.plan.dataset.labels)
+
+    def build(self) -> Network:
+        """A new network, the same on every call."""
+        torch.manual_seed(self.settings.seed)
+        blueprint = Blueprint(self._targets(), self.view.channels, self.size_hw, self.settings)
+        return family_of(self.settings.model).build(blueprint)
+
+    def _targets(self) -> tuple[Target, ...]:
+        """Agents and scouts look for what is not normal. Without `--good`, that is all but the commonest class.
+
+        The guess only steers where they look. It never reaches the card, so it cannot pass a part.
+        """
+        targets, labels = self.plan.dataset.targets, self.plan.dataset.labels
+        first = next((column for column, target in enumerate(targets) if target.is_class), None)
+        if first is None or any(target.good for target in targets) or not family_of(self.settings.model).searches:
+            return targets
+        unmasked = labels[np.equal(self.plan.dataset.masks, np.array(None)), first]
+        counts = np.bincount(unmasked[~np.isnan(unmasked)].astype(int), minlength=1)
+        guess = structs.replace(targets[first], good=(targets[first].classes[counts.argmax()],))
+        return (*targets[:first], guess, *targets[first + 1 :])
+
+    @cached_property
+    def examples(self) -> Examples:
+        dataset, factor = self.plan.dataset, self.build().overview_factor
+        images = load_pixels(dataset, self.view)
+        overviews = _alike([reduce(image, factor) for image in images]) if factor else None
+        masks = None
+        if self.settings.use_masks and any(dataset.masks):
+            masks = _alike([self._mask(row, image, factor or 1) for row, image in enumerate(images)])
+        labels, device = self.scale.standardise(dataset.labels), pick_device(self.settings.device)
+        return Examples(dataset.targets, images, labels, dataset.groups, overviews, masks, device)
+
+    def _mask(self, row: int, image: np.ndarray, factor: int) -> np.ndarray:
+        mask = load_masks(self.plan.dataset.take(np.array([row])), self.view)[0]
+        if mask is None:
+            return np.zeros((-(-image.shape[0] // factor), -(-image.shape[1] // factor), 1), np.uint8)
+        return (reduce(255 * mask[..., None], factor) > 0).view(np.uint8)
+
+    @cached_property
+    def freedoms(self) -> augment.Freedoms:
+        return find_freedoms(self.examples, np.arange(len(self.plan.dataset)))
+
+    def lesson(self, rows: np.ndarray, **changes: Any) -> Lesson:
+        kind = self.settings.augment
+        change = partial(augment.safe, freedoms=self.freedoms) if kind == "safe" else None
+        change = augment.weld_paper if kind == "weld-paper" else change
+        return replace(Lesson(self.examples, rows, self.settings, self.steps, change or (lambda same: same)), **changes)
+
+
+def _alike(pictures: list[np.ndarray]) -> Pictures:
+    return np.stack(pictures) if len({picture.shape for picture in pictures}) == 1 else pictures
+
+
+def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
+    """Fill in what `settings` leave to the family and to the data."""
+    given = structs.replace(settings, **changes)
+    family = family_of(given.model)
+    defaults = {key: value for key, value in family.defaults.items() if getattr(given, key) is None}
+    full = structs.replace(given, size=_input_size(plan, given), **defaults)
+    assert full.epochs and full.batch_size
+    rows = len(plan.dataset) if plan.cross_validated else len(plan.folds[0].fitted)
+    steps = full.epochs * max(1, rows // full.batch_size)
+    if given.epochs is None:
+        fewest, most = family.steps
+        # Cross-validation repeats the fit, and a tiny set is learned by heart long before the usual minimum.
+        steps = min(max(steps, min(fewest, 10 * rows)), 2 * most // (len(plan.folds) + 1))
+    return Candidate(plan, full, given.steps or steps)

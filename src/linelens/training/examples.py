@@ -1,0 +1,76 @@
+"""Decoded images with their labels, served as batches of tensors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from linelens.core.targets import Target
+from linelens.networks.base import Batch
+
+Pictures = np.ndarray | Sequence[np.ndarray]
+PIXELS_PER_PASS = 2_000_000
+
+
+@dataclass
+class Examples:
+    """One entry per row of the dataset. Pictures are (H, W, C), and may differ in size only if listed one by one."""
+
+    targets: tuple[Target, ...]
+    images: Pictures
+    labels: np.ndarray
+    """(N, T) float32, with values standardised."""
+    groups: np.ndarray
+    overviews: Pictures | None = None
+    masks: Pictures | None = None
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    _resident: dict[int, Tensor] = field(default_factory=dict, init=False)
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        overviews, masks = (None if some is None else self._gather(some, rows) for some in (self.overviews, self.masks))
+        return Batch(self._gather(self.images, rows), self._gather(self.labels, rows), overviews, masks)
+
+    def in_order(self, rows: np.ndarray) -> Iterator[Batch]:
+        """The rows in batches that need no padding and little memory."""
+        for shape, alike in groupby(rows, lambda row: self.images[row].shape):
+            run, size = np.array(list(alike)), max(1, PIXELS_PER_PASS // (shape[0] * shape[1]))
+            for start in range(0, len(run), size):
+                yield self.batch(run[start : start + size])
+
+    def _gather(self, pictures: Pictures, rows: np.ndarray) -> Tensor:
+        if not isinstance(pictures, np.ndarray):
+            height, width = np.max([pictures[row].shape[:2] for row in rows], axis=0)
+            margins = ([(0, height - len(pictures[row])), (0, width - pictures[row].shape[1]), (0, 0)] for row in rows)
+            # Mirrored padding shows nothing that the image does not, so the labels stay true.
+            padded = [np.pad(pictures[row], margin, "symmetric") for row, margin in zip(rows, margins, strict=True)]
+            return torch.from_numpy(np.stack(padded)).to(self.device)
+        on_gpu = self.device.type == "cuda"
+        if (
+            on_gpu
+            and id(pictures) not in self._resident
+            and pictures.nbytes < torch.cuda.mem_get_info(self.device)[0] / 2
+        ):
+            self._resident[id(pictures)] = torch.tensor(pictures, device=self.device)
+        if id(pictures) in self._resident:
+            return self._resident[id(pictures)][torch.from_numpy(rows).to(self.device)]
+        return torch.from_numpy(np.asarray(pictures[rows])).to(self.device)
+
+
+def epoch_order(examples: Examples, rows: np.ndarray, seed: Sequence[int], *, oversample: bool) -> np.ndarray:
+    """One epoch of `rows`, shuffled. With `oversample`, every class has an equal share of it."""
+    random = np.random.default_rng(seed)
+    weights = np.zeros(len(rows))
+    for target, column in zip(examples.targets, examples.labels[rows].T, strict=True):
+        if oversample and target.is_class:
+            _, kinds, counts = np.unique(column, return_inverse=True, return_counts=True)
+            weights += np.where(np.isnan(column), 1 / len(rows), 1 / (len(counts) * counts[kinds]))
+    if not weights.any():
+        return random.permutation(rows)
+    # Systematic sampling: each row appears its expected number of times, rounded up or down.
+    shuffled = random.permutation(len(rows))
+    marks = (np.arange(len(rows)) + random.random()) / len(rows)
+    picks = np.searchsorted(np.cumsum(weights[shuffled]) / weights.sum(), marks).clip(max=len(rows) - 1)
+    return random.permutation(rows[shuffled[picks]])

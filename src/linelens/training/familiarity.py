@@ -1,0 +1,131 @@
+"""Fits the novelty check: what the training images look like, and how far from that is too far."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sklearn.covariance import LedoitWolf
+from sklearn.linear_model import LogisticRegression
+from torch import nn
+
+from linelens.networks.base import Network
+from linelens.networks.novelty import Novelty, Vitals
+from linelens.training.examples import Examples
+from linelens.training.spoil import SPOILERS
+
+COORDINATES = 64
+FOLDS = 4
+ORDINARY_SHARE = 0.99
+"""The share of unseen groups' images that must be well inside the thresholds."""
+MARGIN = 1.25
+PROBE_SCALE = 20.0
+"""Log-odds per unit of novelty."""
+
+Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+
+class Familiarity(NamedTuple):
+    vitals: Vitals
+    novelty: Novelty
+    held_out: np.ndarray
+    """Novelty scores of the sampled rows, each from a check that was fitted without the row's group."""
+
+
+def _drift(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The small changes of light and place that any line has."""
+    return np.roll(picture, random.integers(-2, 3, 2), (0, 1)) * random.uniform(0.88, 1.12)
+
+
+@torch.no_grad()
+def _inputs(
+    network: Network, vitals: Vitals, examples: Examples, rows: np.ndarray, change: Change | None
+) -> np.ndarray:
+    random, found = np.random.default_rng(0), []
+    for batch in examples.in_order(rows):
+        pictures = batch.images if batch.overviews is None else batch.overviews
+        if change:
+            changed = np.stack([change(picture, random) for picture in pictures.float().cpu().numpy()])
+            pictures = torch.from_numpy(changed.clip(0, 255).round().astype(np.float32)).to(examples.device)
+        answer = network(pictures) if batch.overviews is None else network(batch.images, pictures)
+        found.append(torch.cat([vitals(pictures), answer.features], 1))
+    return torch.cat(found).double().cpu().numpy()
+
+
+def _whitener(samples: np.ndarray) -> np.ndarray:
+    """(F, COORDINATES): a map under which the distance from the mean is about the Mahalanobis distance."""
+    spread = samples.std(0)
+    spread = spread + 0.1 * spread.mean() + 1e-6  # a feature that was always silent must not be infinitely sensitive
+    variances, axes = np.linalg.eigh(LedoitWolf().fit(samples / spread).covariance_)
+    whiten = axes / np.sqrt(variances.clip(min=0) + 0.01) / spread[:, None]
+    if len(whiten) <= COORDINATES:
+        return np.pad(whiten, ((0, 0), (0, COORDINATES - len(whiten))))
+    # A random projection keeps lengths to within a few percent, at a fraction of the cost.
+    return whiten @ np.linalg.qr(np.random.default_rng(0).standard_normal((len(whiten), COORDINATES)))[0]
+
+
+class _Check(NamedTuple):
+    """Unscaled: two distances (vitals, features), then one log-odds for each way of spoiling."""
+
+    centre: np.ndarray
+    whiten: np.ndarray
+    probes: np.ndarray
+    probe_offsets: np.ndarray
+
+    def scores(self, inputs: np.ndarray) -> np.ndarray:
+        centred = inputs - self.centre
+        distances = np.linalg.norm((centred @ self.whiten).reshape(len(inputs), 2, -1), axis=2)
+        return np.hstack([distances, centred @ self.probes + self.probe_offsets])
+
+
+def _fit_check(ordinary: np.ndarray, spoiled: list[np.ndarray], vitals_width: int) -> _Check:
+    centre, whiten = ordinary.mean(0), np.zeros((ordinary.shape[1], 2 * COORDINATES))
+    whiten[:vitals_width, :COORDINATES] = _whitener(ordinary[:, :vitals_width])
+    whiten[vitals_width:, COORDINATES:] = _whitener(ordinary[:, vitals_width:])
+    # The probes read the vitals alone, which are few enough to learn from a small set.
+    probes, offsets = np.zeros((ordinary.shape[1], len(spoiled))), np.zeros(len(spoiled))
+    for kind, bad in enumerate(spoiled):
+        inputs = (np.vstack([ordinary, bad]) - centre)[:, :vitals_width]
+        probe = LogisticRegression(C=10, solver="newton-cholesky").fit(inputs, np.arange(len(inputs)) >= len(ordinary))
+        probes[:vitals_width, kind], offsets[kind] = probe.coef_[0], probe.intercept_[0]
+    return _Check(centre, whiten, probes, offsets)
+
+
+def _linear(weight: np.ndarray, bias: np.ndarray) -> nn.Linear:
+    layer = nn.Linear(*weight.shape)
+    layer.load_state_dict({"weight": torch.from_numpy(weight.T), "bias": torch.from_numpy(bias)})
+    return layer
+
+
+def _held_out_folds(groups: np.ndarray) -> Iterator[np.ndarray]:
+    numbers = np.unique(groups, return_inverse=True)[1]
+    numbers = numbers if numbers.max() else np.arange(len(groups))
+    for fold in np.unique(numbers % FOLDS):
+        yield numbers % FOLDS == fold
+
+
+def vitals_for(network: Network, size_hw: tuple[int, int], channels: int) -> Vitals:
+    factor = network.overview_factor or 1
+    return Vitals(channels, (size_hw[0] // factor, size_hw[1] // factor), any_size=bool(network.overview_factor))
+
+
+def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: np.ndarray) -> Familiarity:
+    """Thresholds come from groups that the check was not fitted on, since new parts will be such groups."""
+    vitals.to(examples.device)
+    plain, drifted = (_inputs(network, vitals, examples, rows, change) for change in (None, _drift))
+    width = vitals.width
+    few = np.arange(len(rows))[:: 1 + len(rows) // 150]
+    spoiled = [_inputs(network, vitals, examples, rows[few], spoil) for spoil in SPOILERS]
+    scores = np.zeros((len(rows), 2 + len(SPOILERS)))
+    for held in _held_out_folds(examples.groups[rows]):
+        check = _fit_check(np.vstack([plain[~held], drifted[~held]]), spoiled, width)
+        scores[held] = check.scores(plain[held])
+    check = _fit_check(np.vstack([plain, drifted]), spoiled, width)
+    usual = np.quantile(scores, ORDINARY_SHARE, axis=0)
+    radii = MARGIN * np.maximum(usual[:2], np.quantile(check.scores(drifted)[:, :2], 0.95, axis=0)) + 1e-6
+    alarms = np.maximum(np.quantile(scores[:, 2:], 1 - (1 - ORDINARY_SHARE) / 4, axis=0), 0)
+    whiten, probes = check.whiten / radii.repeat(COORDINATES), check.probes / PROBE_SCALE
+    probe_offsets = 1 + (check.probe_offsets - alarms) / PROBE_SCALE - check.centre @ probes
+    novelty = Novelty(_linear(whiten, -check.centre @ whiten), 2, _linear(probes, probe_offsets))
+    held_out = np.hstack([scores[:, :2] / radii, 1 + (scores[:, 2:] - alarms) / PROBE_SCALE]).max(1)
+    return Familiarity(vitals, novelty, held_out)

@@ -1,0 +1,193 @@
+"""The one training loop, for every family."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from linelens.core.console import say
+from linelens.core.errors import SettingsError
+from linelens.networks.base import Batch, Network
+from linelens.training.checkpoints import load_checkpoint, save_checkpoint
+from linelens.training.devices import mixed_precision
+from linelens.training.examples import Examples, epoch_order
+from linelens.training.objective import MixedLoss, distillation_loss, fitness
+from linelens.training.progress import progress_bar
+from linelens.training.schedule import Schedule
+from linelens.training.settings import Settings
+
+STEPS_BETWEEN_CHECKS = 100
+SAVE_EVERY_S = 10
+CLEARLY_BETTER = 0.005
+"""An earlier state replaces the last only if its validation score is higher by this much. Less is luck."""
+
+
+@dataclass
+class Lesson:
+    """What one fit is to do."""
+
+    examples: Examples
+    rows: np.ndarray
+    settings: Settings
+    steps: int
+    augment: Callable[[Batch], Batch]
+    validation: np.ndarray | None = None
+    """Rows that are watched, and that choose the state to keep."""
+    teacher_outputs: Tensor | None = None
+    """(N, K): answers to imitate, as well as the labels."""
+    seconds: float | None = None
+    title: str = ""
+    checkpoint: Path | None = None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass
+class Record:
+    """How a fit went."""
+
+    step: int = 0
+    total: int = 0
+    seconds: float = 0.0
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, Any] = field(default_factory=dict)
+
+
+@torch.no_grad()
+def predict(network: Network, examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """The network's outputs (n, K)."""
+    network.eval()
+    return torch.cat([network(b.images, b.overviews).outputs for b in examples.in_order(rows)]).cpu().numpy()
+
+
+def _optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
+    if settings.optimiser == "sgd":
+        return torch.optim.SGD(network.parameters(), momentum=0.9)
+    decay = 0.05 if settings.optimiser == "adamw" else 0.0
+    groups = [
+        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": decay},
+        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, fused=True)
+
+
+class _Fit:
+    def __init__(self, network: Network, lesson: Lesson) -> None:
+        settings = lesson.settings
+        assert settings.batch_size and settings.learning_rate and settings.balance != "pso"
+        self.network, self.lesson, self.rate = network, lesson, settings.learning_rate
+        self.batch_size = min(settings.batch_size, len(lesson.rows))
+        self.epoch_steps = len(lesson.rows) // self.batch_size
+        self.objective = MixedLoss(network.targets, float(settings.balance))
+        self.optimiser = _optimiser(network, settings)
+        self.record = Record(total=lesson.steps)
+        self.best_state: dict[str, Tensor] = {}
+
+    def run(self) -> Record:
+        lesson, record = self.lesson, self.record
+        seconds = None if lesson.seconds is None else lesson.seconds - record.seconds
+        schedule = Schedule(record.total, seconds, constant=lesson.settings.schedule == "constant")
+        check_every = self.epoch_steps * math.ceil(STEPS_BETWEEN_CHECKS / self.epoch_steps)
+        began, saved = time.monotonic() - record.seconds, time.monotonic()
+        order, losses = np.empty(0, int), []
+        with progress_bar(lesson.title) as update:
+            while record.step < record.total:
+                epoch, position = divmod(record.step, self.epoch_steps)
+                if position == 0 or not len(order):
+                    seed = lesson.settings.seed, epoch
+                    order = epoch_order(lesson.examples, lesson.rows, seed, oversample=lesson.settings.oversample)
+                    # Checkpoints fall between epochs, so a resumed run draws the numbers that an unbroken one would.
+                    torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+                rows = order[position * self.batch_size :][: self.batch_size]
+                losses.append(self._step(rows, self.rate * schedule.factor(record.step)))
+                record.step, record.total, record.seconds = record.step + 1, schedule.total, time.monotonic() - began
+                stopping = lesson.stop.is_set()
+                if record.step % check_every == 0 or record.step == record.total or stopping:
+                    self._check(torch.stack(losses).mean(0).tolist())
+                    losses.clear()
+                    if not stopping and (record.step == record.total or time.monotonic() > saved + SAVE_EVERY_S):
+                        self.save()
+                        saved = time.monotonic()
+                update(record.step, record.total, record.curve[-1] if record.curve else {})
+                if stopping:
+                    break
+        if record.best and record.best["val_score"] > record.curve[-1]["val_score"] + CLEARLY_BETTER:
+            self.network.load_state_dict(self.best_state)
+        self.network.eval()
+        return record
+
+    def _step(self, rows: np.ndarray, rate: float) -> Tensor:
+        lesson = self.lesson
+        if not self.network.training:
+            self.network.train()
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        batch = lesson.augment(lesson.examples.batch(rows))
+        with mixed_precision(lesson.examples.device):
+            if lesson.teacher_outputs is None:
+                loss = self.network.loss(batch, self.objective)
+            else:
+                outputs = self.network(batch.images, batch.overviews).outputs
+                loss = self.objective(outputs, batch.labels).mean()
+                loss = loss + distillation_loss(outputs, lesson.teacher_outputs[rows], self.network.targets)
+        self.optimiser.zero_grad()
+        loss.backward()
+        if lesson.settings.optimiser == "adamw":
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
+        self.optimiser.step()
+        return torch.stack([loss.detach(), *getattr(self.objective, "last", (loss.detach(), loss.new_zeros(())))])
+
+    def _check(self, losses: list[float]) -> None:
+        lesson, record = self.lesson, self.record
+        if not math.isfinite(losses[0]):
+            raise SettingsError("Training diverged: the loss is not a number. Lower learning_rate with --set.")
+        point: dict[str, Any] = {"step": record.step, "epoch": round(record.step / self.epoch_steps, 2)}
+        point |= dict(zip(("loss", "class_loss", "value_loss"), losses, strict=True))
+        if lesson.validation is not None:
+            outputs = predict(self.network, lesson.examples, lesson.validation)
+            labels = lesson.examples.labels[lesson.validation]
+            point["val_loss"] = self.objective(torch.from_numpy(outputs), torch.from_numpy(labels)).mean().item()
+            point["val_score"] = fitness(outputs, labels, self.network.targets)
+            if not record.best or point["val_score"] >= record.best["val_score"]:
+                record.best = point
+                self.best_state = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        record.curve.append(point | {"seconds": round(record.seconds, 2)})
+
+    def save(self) -> None:
+        if self.lesson.checkpoint:
+            moments = self.optimiser.state_dict()["state"]
+            sections = {f"optimiser{index}": state for index, state in moments.items()}
+            sections |= {"network": self.network.state_dict(), "best": self.best_state}
+            save_checkpoint(self.lesson.checkpoint, sections, vars(self.record))
+
+    def resume(self) -> None:
+        found = load_checkpoint(self.lesson.checkpoint) if self.lesson.checkpoint else None
+        if not found:
+            return
+        sections, notes = found
+        self.record = Record(**notes)
+        self.network.load_state_dict(sections.pop("network"))
+        self.best_state = sections.pop("best", {})
+        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
+        for section, state in sections.items():
+            parameter = parameters[int(section.removeprefix("optimiser"))]
+            # The fused optimiser needs each moment laid out in memory as its parameter is.
+            self.optimiser.state[parameter] = {
+                name: torch.empty_like(parameter).copy_(tensor) if tensor.ndim else tensor.to(parameter.device)
+                for name, tensor in state.items()
+            }
+        say(f"{self.lesson.title}: resuming from step {self.record.step}.")
+
+
+def fit(network: Network, lesson: Lesson) -> Record:
+    """Train `network` in place, and leave it in the state to ship."""
+    network.to(lesson.examples.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    run = _Fit(network, lesson)
+    run.resume()
+    return run.run()

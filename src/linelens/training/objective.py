@@ -1,0 +1,73 @@
+"""The loss of the weld paper's Eq. 1, for any targets, and the scaling of values that goes with it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from linelens.core.targets import Target, score_slices
+from linelens.evaluation import metrics
+
+
+class ValueScale:
+    """Values are learned at zero mean and unit deviation, and reported in their own units."""
+
+    def __init__(self, targets: Sequence[Target], labels: np.ndarray) -> None:
+        self.means, self.deviations = np.zeros(len(targets)), np.ones(len(targets))
+        for column, target in enumerate(targets):
+            if not target.is_class:
+                self.means[column] = np.nanmean(labels[:, column])
+                self.deviations[column] = np.nanstd(labels[:, column]) or 1.0
+
+    def standardise(self, labels: np.ndarray) -> np.ndarray:
+        return ((labels - self.means) / self.deviations).astype(np.float32)
+
+
+class MixedLoss:
+    """10^A * cross-entropy + mean squared error, each averaged over its targets. An unknown label adds nothing."""
+
+    def __init__(self, targets: Sequence[Target], balance: float) -> None:
+        self._columns = list(zip(targets, score_slices(targets), strict=True))
+        self._classes = sum(target.is_class for target in targets)
+        self._class_weight = 10.0**balance
+        self.last: tuple[Tensor, Tensor]
+        """The class loss and the value loss of the latest call, for the learning curves."""
+
+    def __call__(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        outputs = outputs.float()
+        class_loss = value_loss = outputs.new_zeros(len(outputs))
+        for (target, span), column in zip(self._columns, labels.T, strict=True):
+            known, truth = ~column.isnan(), column.nan_to_num()
+            if target.is_class:
+                loss = nn.functional.cross_entropy(outputs[:, span], truth.long(), reduction="none")
+                class_loss = class_loss + loss * known / self._classes
+            else:
+                loss = (outputs[:, span.start] - truth).square()
+                value_loss = value_loss + loss * known / (len(self._columns) - self._classes)
+        self.last = class_loss.detach().mean(), value_loss.detach().mean()
+        return self._class_weight * class_loss + value_loss
+
+
+def distillation_loss(outputs: Tensor, teacher: Tensor, targets: Sequence[Target]) -> Tensor:
+    """How far outputs (B, K) are from a teacher's, with its class probabilities softened."""
+    losses = [
+        4 * nn.functional.cross_entropy(outputs[:, span] / 2, (teacher[:, span] / 2).softmax(1))
+        if target.is_class
+        else nn.functional.mse_loss(outputs[:, span], teacher[:, span])
+        for target, span in zip(targets, score_slices(targets), strict=True)
+    ]
+    return torch.stack(losses).mean()
+
+
+def fitness(outputs: np.ndarray, labels: np.ndarray, targets: Sequence[Target]) -> float:
+    """Eq. 6 for any targets: mean balanced accuracy plus mean R², of outputs (N, K) against labels (N, T)."""
+    accuracies, r2s = [], []
+    for target, span, truth in zip(targets, score_slices(targets), labels.T, strict=True):
+        if target.is_class:
+            accuracies.append(metrics.balanced_accuracy(truth, outputs[:, span].argmax(1)))
+        else:
+            r2s.append(metrics.r2(truth, outputs[:, span.start]))
+    measured = ([score for score in scores if math.isfinite(score)] for scores in (accuracies, r2s))
+    return float(sum(np.mean(scores) for scores in measured if scores))

@@ -1,0 +1,152 @@
+"""Every training setting, and how options, a TOML file and a recipe combine."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from linelens.core.errors import SettingsError, did_you_mean
+from linelens.core.files import StrPath
+from linelens.networks.options import Count, NetworkOptions, Share
+from linelens.training.recipes import RECIPES
+
+Positive = Annotated[float, Meta(gt=0, lt=1e9)]
+Side = Annotated[int, Meta(ge=16, le=65536)]
+Offset = Annotated[int, Meta(ge=0)]
+
+
+class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves the choice to the family or to the data."""
+
+    recipe: str | None = None
+    """A named set of settings: `weld-paper` or `casting-paper`."""
+    targets: tuple[str, ...] | None = None
+    """The table's columns to learn; `name:class` or `name:value` overrides the kind."""
+    group: str | None = None
+    """The column whose equal values must stay on one side of a split."""
+    good: tuple[str, ...] = ()
+    """The classes that may pass, as `A,B` or `TARGET=A,B`."""
+    limit: tuple[str, ...] = ()
+    """Limits on values, as `TARGET=LOW:HIGH`; either end may be empty."""
+    max_escape: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    """The share of bad parts that may pass, with 95% confidence."""
+    min_run: Count = 5
+    """Consecutive frames that decide a video's verdict."""
+    max_share: Share = 0.05
+    """A larger share of a video's frames decides it too."""
+    roi: tuple[Offset, Offset, Side, Side] | None = None
+    """The crop, as X,Y,W,H in source pixels."""
+    size: tuple[Side, Side] | None = None
+    """The network's input, as HxW. Raise it if the smallest defect vanishes on resizing."""
+    channels: Literal[1, 3] | None = None
+    """1 turns colour into grey."""
+    bit_depth: Annotated[int, Meta(ge=8, le=16)] | None = None
+    """The bits that 16-bit files really use."""
+    use_masks: bool = True
+    """Learn where defects are from the masks, when there are any."""
+    split: Literal["group", "frame"] = "group"
+    """`frame` is the weld paper's random split, which flatters a model."""
+    folds: Count | None = None
+    """Folds of cross-validation; 1 holds out one validation set instead."""
+    max_frames: Annotated[int, Meta(ge=16)] | None = None
+    """Train on a random sample of at most this many frames."""
+    minutes: Positive | None = None
+    """The time budget; 10 for `auto`."""
+    max_latency: Positive | None = None
+    """Milliseconds per image, on one thread of this PC, that the model must not exceed."""
+    epochs: Count | None = None
+    """Passes over the training images."""
+    steps: Count | None = None
+    """The exact number of steps, which overrides `epochs`."""
+    batch_size: Annotated[int, Meta(ge=2)] | None = None
+    """Images per step."""
+    learning_rate: Positive | None = None
+    """The highest learning rate."""
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    """`adam` and `sgd` have no weight decay."""
+    schedule: Literal["decay", "constant"] = "decay"
+    """`decay` warms up, holds, then falls to zero."""
+    oversample: bool = True
+    """Show rare classes as often as common ones."""
+    augment: Literal["safe", "weld-paper", "none"] = "safe"
+    """`safe` uses the flips, shifts and changes of light that leave these labels true."""
+    balance: Annotated[float, Meta(ge=-6, le=6)] | Literal["pso"] = 0.0
+    """A in the loss 10^A * class loss + value loss, or `pso` to search for it."""
+    pso_particles: Count = 5
+    """Particles in the swarm."""
+    pso_iterations: Count = 30
+    """Rounds of the search."""
+    pso_fitness: Literal["validation", "training"] = "validation"
+    """`training` scores a whole epoch on its own data, as the weld paper does."""
+    teacher: bool | None = None
+    """Guide agents by the heat maps of a quickly trained `compact` network, when there are no masks."""
+    signed_heat: bool = True
+    """Keep the sign of value heat maps, which Grad-CAM's ReLU would drop."""
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    """Fixes the split, the augmentation and the initial weights."""
+    device: str = "auto"
+    """`cpu`, `cuda` or `cuda:N`; `auto` takes CUDA when present."""
+    threads: Count | None = None
+    """CPU threads; all cores by default."""
+    cluster: str | None = None
+    """The address of a Dask scheduler for the PSO trials."""
+
+
+_SEPARATORS = {"targets": ",", "roi": ",", "size": "[xX×,]"}  # noqa: RUF001
+
+
+def _plain(key: str, value: Any) -> Any:
+    """Accept the command line's spellings from Python and TOML too."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if key == "size" and re.fullmatch(r"\d+", str(value)):
+        return value, value
+    if not isinstance(value, str):
+        return value
+    if key in _SEPARATORS:
+        return [part.strip() for part in re.split(_SEPARATORS[key], value)]
+    if key == "balance" and re.fullmatch(r"[-+]?[\d.]+", value):
+        return msgspec.convert(value, float, strict=False)
+    return [value] if key in ("good", "limit") else value
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """`--set KEY=VALUE` options as a dict."""
+    pairs = [text.partition("=") for text in assignments]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise SettingsError(f"--set takes KEY=VALUE, not {key!r}.")
+    return {key.strip().replace("-", "_"): value for key, _, value in pairs}
+
+
+def _read_config(path: StrPath) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"Cannot read the settings in {path}: {error}.") from error
+
+
+def resolve_settings(config: StrPath | None = None, **given: Any) -> Settings:
+    """Settings from options, which override a TOML file, which overrides its recipe. None means not given."""
+    chosen = (_read_config(config) if config else {}) | {
+        key: value for key, value in given.items() if value is not None
+    }
+    recipe = chosen.get("recipe")
+    if recipe is not None and str(recipe) not in RECIPES:
+        raise SettingsError(f"There is no recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
+    values = {}
+    kinds = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+    for key, value in (RECIPES.get(str(recipe), {}) | chosen).items():
+        if key not in kinds:
+            raise SettingsError(f"There is no setting {key!r}.{did_you_mean(key, kinds)}")
+        try:
+            values[key] = msgspec.convert(_plain(key, value), kinds[key], strict=False)
+        except msgspec.ValidationError as error:
+            form = {"size": " Write it as HxW.", "roi": " Write it as X,Y,W,H."}.get(key, "")
+            raise SettingsError(f"The setting {key} cannot be {value!r}: {error}.{form}") from error
+    return Settings(**values)

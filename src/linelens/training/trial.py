@@ -1,0 +1,118 @@
+"""Fits a candidate on each fold, and keeps its answers on the rows that were held out."""
+
+import hashlib
+import math
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+
+from linelens.networks.base import Network
+from linelens.training.candidate import Candidate
+from linelens.training.loop import Record, fit, predict
+from linelens.training.plan import Fold
+from linelens.training.teacher import teacher_masks
+
+WATCHED_ROWS = 1000
+"""At most this many validation images are scored during a fit."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What all the fits of one command share."""
+
+    workspace: Path
+    """A folder for checkpoints and journals, removed once the model is written."""
+    deadline: float = math.inf
+    """On the clock of `time.monotonic`."""
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+
+@dataclass
+class Trial:
+    candidate: Candidate
+    networks: list[Network]
+    """One per fold. A stop leaves out the folds that had not finished, unless none had."""
+    record: Record
+    """Of the first fold. The others take as many steps."""
+    rows: np.ndarray
+    """The held-out rows."""
+    outputs: np.ndarray
+    """(n, K): their outputs, each from a network that never saw the row's group."""
+    labels: np.ndarray
+    """(n, T), standardised. NaN also where the network had no example of the class to learn from."""
+
+
+def _fit(candidate: Candidate, run: Run, rows: np.ndarray, stage: str, **changes: Any) -> tuple[Network, Record]:
+    network, title = candidate.build(), f"{candidate.name}{stage}"
+    identity = msgspec.json.encode([candidate.settings, candidate.plan.key, title])
+    checkpoint = run.workspace / f"{hashlib.sha256(identity).hexdigest()[:24]}.safetensors"
+    started = time.monotonic()
+    lesson = candidate.lesson(rows, title=title, checkpoint=checkpoint, stop=run.stop, **changes)
+    if lesson.examples.masks is None and candidate.settings.teacher:
+        lesson.examples = replace(lesson.examples, masks=teacher_masks(lesson))
+    if isinstance(lesson.examples.masks, np.ndarray):
+        network.look_at(torch.from_numpy(lesson.examples.masks[rows[:: 1 + len(rows) // 2000], ..., 0].mean(0)).float())
+    if lesson.seconds is not None:
+        lesson.seconds -= time.monotonic() - started
+    return network, fit(network, lesson)
+
+
+def _testable_labels(candidate: Candidate, fold: Fold) -> np.ndarray:
+    labels = candidate.examples.labels
+    held = labels[fold.held]
+    for column, target in enumerate(candidate.plan.dataset.targets):
+        if target.is_class:
+            held[~np.isin(held[:, column], labels[fold.fitted, column]), column] = np.nan
+    return held
+
+
+def run_trial(candidate: Candidate, run: Run, seconds: float, teacher: Trial | None = None) -> Trial:
+    """Fit every fold, leaving enough of `seconds` for `final_network`. A `teacher` is distilled, fold by fold."""
+    plan, deadline = candidate.plan, time.monotonic() + seconds
+    examples, everything = candidate.examples, np.arange(len(plan.dataset))
+    networks: list[Network] = []
+    records: list[Record] = []
+    for number, fold in enumerate(plan.folds):
+        changes: dict[str, Any] = {}
+        if records:
+            changes["steps"] = records[0].total
+        elif math.isfinite(seconds):
+            changes["seconds"] = (deadline - time.monotonic()) / (len(plan.folds) + plan.cross_validated)
+        if not plan.cross_validated:  # out-of-fold answers are the headline, so they must not choose the state
+            changes["validation"] = fold.held[:: 1 + len(fold.held) // WATCHED_ROWS]
+        if teacher:
+            taught = predict(teacher.networks[number], teacher.candidate.examples, everything)
+            changes["teacher_outputs"] = torch.from_numpy(taught).to(examples.device)
+        stage = f", fold {number + 1} of {len(plan.folds)}" * plan.cross_validated + ", distilled" * bool(teacher)
+        network, record = _fit(candidate, run, fold.fitted, stage, **changes)
+        if not records or record.step == record.total:
+            networks.append(network)
+            records.append(record)
+        if run.stop.is_set():
+            break
+    done = plan.folds[: len(networks)]
+    outputs = [predict(network, examples, fold.held) for network, fold in zip(networks, done, strict=True)]
+    labels = [_testable_labels(candidate, fold) for fold in done]
+    rows = np.concatenate([fold.held for fold in done])
+    return Trial(candidate, networks, records[0], rows, np.concatenate(outputs), np.concatenate(labels))
+
+
+def final_network(trial: Trial, run: Run) -> Network:
+    """The network to ship: after cross-validation, one more that is fitted to all the rows."""
+    plan = trial.candidate.plan
+    if plan.cross_validated and not run.stop.is_set():
+        everything = np.arange(len(plan.dataset))
+        network, record = _fit(trial.candidate, run, everything, ", all images", steps=trial.record.total)
+        if record.step == record.total:
+            return network
+    return trial.networks[0]
