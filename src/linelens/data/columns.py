@@ -15,16 +15,18 @@ from linelens.data.tables import Table, column_key
 RESERVED = ("file", "group", "split", "mask", "start", "end")
 _LAST_WORDS = {
     "a group": "group item part piece workpiece run batch lot charge sample specimen session trial job order "
-    "wafer panel coil serial sn experiment",
+    "wafer panel coil serial sn experiment video clip recording",
     "an id": "id uid uuid no nr num number index idx frame barcode file filename path url name "
     "operator inspector annotator user camera station machine",
     "a date": "date datetime timestamp time day datum created modified at",
     "a note": "note notes comment comments remark remarks description memo kommentar bemerkung",
 }
+_ANY_WORDS = {"id", "uuid", "serial", "date", "timestamp", "note", "notes", "comment", "comments"}
 _LABEL_WORDS = {"class", "label", "defect", "category", "grade"}
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}\b|\d\d?:\d\d|20\d\d[01]\d[0-3]\d\b"
 )
+_CODE = re.compile("0[0-9]+")
 _SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 
 Labels = tuple[Target, np.ndarray]
@@ -75,14 +77,13 @@ def known_targets(table: Table, known: Sequence[Target]) -> list[Labels]:
             f"{table.path} has no column for any of the model's targets: {', '.join(t.name for t in known)}. "
             f"It has: {', '.join(table.names.values())}."
         )
-    return [
-        (target, np.full(len(table.rows), np.nan))
-        if key not in table.columns
-        else _read_classes(table, key, target)
-        if target.is_class
-        else (target, read_values(table, key))
-        for key, target in zip(keys, known, strict=True)
-    ]
+    return [_bind(table, key, target) for key, target in zip(keys, known, strict=True)]
+
+
+def _bind(table: Table, key: str, target: Target) -> Labels:
+    if key not in table.columns:
+        return target, np.full(len(table.rows), np.nan)
+    return _read_classes(table, key, target) if target.is_class else (target, read_values(table, key))
 
 
 def inferred_targets(table: Table, group: str | None, notes: list[str]) -> list[Labels]:
@@ -128,8 +129,11 @@ def _oddity(table: Table, key: str) -> str:
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", table.names[key]).casefold()) or ["unnamed"]
     if words[0] == "unnamed":
         return "an id"
+    telling = {words[-1]} | _ANY_WORDS.intersection(words)
+    if words[0] in _LABEL_WORDS:
+        telling.discard("name")
     for oddity, names in _LAST_WORDS.items():
-        if words[-1] in names.split() and not (oddity == "an id" and words[0] in _LABEL_WORDS):
+        if telling.intersection(names.split()):
             return oddity
     cells = [cell for cell in table.columns[key] if cell]
     distinct = set(cells)
@@ -150,13 +154,13 @@ def _oddity(table: Table, key: str) -> str:
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if not is_blank(cell)]
-    return 2 * sum(read_number(cell) is not None for cell in filled) >= len(filled) > 0
+    return 2 * sum(bool(read_number(cell)) and not _CODE.fullmatch(cell) for cell in filled) >= len(filled) > 0
 
 
 def _read(table: Table, key: str, kind: str) -> Labels:
-    cells, target = table.columns[key], Target(table.names[key])
+    cells, target = table.columns[key], Target(table.names[key].lower().replace(" ", "_"))
     distinct = set(cells) - {""}
-    codes = 3 * sum(bool(re.fullmatch("0[0-9]+", cell)) for cell in distinct) >= len(distinct)
+    codes = 3 * sum(bool(_CODE.fullmatch(cell)) for cell in distinct) >= len(distinct)
     if kind == "class" or (not kind and (codes or not _mostly_numbers(cells))):
         return _read_classes(table, key, target)
     values = read_values(table, key)

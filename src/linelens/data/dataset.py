@@ -1,6 +1,7 @@
 """The one dataset type: a row per frame, with labels, groups and splits."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,11 @@ class Dataset:
             self, **{name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         )
 
+    @cached_property
+    def _prefix(self) -> str:
+        return f"{(self.source if self.source.is_dir() else self.source.parent).as_posix()}/"
+
     def name_of(self, row: int) -> str:
         """A frame as the user knows it: its path within the dataset, and its number if it is not the first."""
-        root, path = self.source if self.source.is_dir() else self.source.parent, self.files[row]
-        name = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+        name = self.files[row].as_posix().removeprefix(self._prefix)
         return f"{name} frame {self.frames[row]}" if self.frames[row] else name

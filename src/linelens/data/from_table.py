@@ -14,7 +14,7 @@ from linelens.data.dataset import SPLIT_NAMES
 from linelens.data.listing import Item, Listing, counted
 from linelens.data.masks import attach_masks, masks_near
 from linelens.data.numbers import read_number
-from linelens.data.tables import Table, read_table
+from linelens.data.tables import Table, column_key, read_table
 from linelens.frames.files import entries
 
 
@@ -32,15 +32,14 @@ def list_table(path: Path, targets: Sequence[str] | None, group: str | None, kno
         labels = named_targets(table, targets)
     else:
         labels = inferred_targets(table, group_key if group_key in table.columns else None, notes)
-    taken = {table.names[key] for key in table.names} & {target.name for target, _ in labels}
-    for key in [key for key in ("split", "mask", "start", "end") if table.names.get(key) in taken]:
-        del table.columns[key]
     groups = table.columns.get(group_key, [""] * len(files))
+    for target, _ in labels:  # A target called `split` or `end` has no other job.
+        table.columns.pop(column_key(target.name), None)
     details = zip(files, groups, _paths(table, "mask"), strict=True)
     items = [_item(table, index, file, group, mask) for index, (file, group, mask) in enumerate(details) if file]
     if "mask" not in table.columns:
         attach_masks(items, masks_near(items, path.parent), path.parent, notes)
-    if group_key in table.columns and (loose := groups.count("")):
+    if group_key in table.names and (loose := groups.count("")):
         notes.append(f"{counted(loose, 'row')} without a {table.names[group_key]}: each is a group of its own.")
     return Listing(path, items, tuple(t for t, _ in labels), np.stack([c for _, c in labels], axis=1), notes)
 

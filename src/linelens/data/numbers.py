@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
@@ -71,23 +70,20 @@ def read_values(table: Table, key: str) -> np.ndarray:
         index: next(iter(reading.values.values())) for index, reading in readings.items() if not reading.is_ambiguous
     }
     mark = _decimal_mark(table, key) if len(sure) < len(readings) else ""
-    typical = statistics.median(map(abs, sure.values())) if sure else 0
+    # A few strays must also fit the rest: `2.000` among 1500 and 1800 is hardly 2.
+    sizes = [abs(value) for value in sure.values() if value] if len(sure) >= 2 * len(readings) / 3 else []
+    least, most = min(sizes, default=0), max(sizes, default=math.inf)
     for index, reading in readings.items():
         if reading.unit != usual:
             others = f"are in {usual}" if usual else "have no unit"
             raise table.error(key, index, f"differs from the column's other cells, which {others}. Write all alike.")
         value = sure[index] if index in sure else reading.values.get(mark)
-        if value is None or (index not in sure and _is_outlandish(value, reading, typical)):
+        if value is None or (index not in sure and not least / 100 <= abs(value) <= most * 100):
             low, high = sorted(reading.values.values(), key=abs)
             fix = f"Write it without a thousands separator, or with a fourth decimal ({low:.4f})."
             raise table.error(key, index, f"could mean {low:g} or {high:g}. {fix}")
         values[index] = value
     return values
-
-
-def _is_outlandish(value: float, reading: Reading, typical: float) -> bool:
-    """Whether the other meaning of the cell fits the column better, as 2000 does for `2.000` among 1500 and 1800."""
-    return typical > 0 and min(reading.values.values(), key=lambda other: abs(math.log(abs(other) / typical))) != value
 
 
 def _decimal_mark(table: Table, key: str) -> str:

@@ -1,5 +1,6 @@
 """From DATA, as the user names it, to a Dataset with a row per frame."""
 
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from linelens.data.from_folders import LABEL, list_folders
 from linelens.data.from_table import list_table
 from linelens.data.listing import Item, Listing, counted
 from linelens.data.tables import TABLE_SUFFIXES, column_key
-from linelens.frames.frame import Frame
 from linelens.frames.sources import file_spans, is_sequence
 
 
@@ -68,12 +68,10 @@ def _refuse_columns(path: Path, targets: Sequence[str] | None, group: str | None
         )
 
 
-def _count_frames(path: Path) -> tuple[int, Frame | None]:
-    """A video's frames, found by decoding it, and the last of them. A fault that ends the video counts as one."""
-    last = None
-    for last in file_spans(path, grey=True, threads=1):  # noqa: B007 - only the end matters
-        pass
-    return (last.indices.stop, last.load()[-1]) if last else (0, None)
+def _count_frames(path: Path) -> tuple[int, str]:
+    """A video's frames, found by decoding it, and the fault that ends it, if any, which counts as a frame."""
+    [last] = deque(file_spans(path, grey=True, threads=1), maxlen=1)
+    return last.indices.stop, last.load()[-1].fault
 
 
 def _frames_of(item: Item, count: int, source: Path) -> range:
@@ -100,9 +98,9 @@ def _expand(listing: Listing) -> Dataset:
     groups = [group_numbers.setdefault(item.group or item.path, len(group_numbers)) for item in items]
     positions: list[int] = []
     for number, item in enumerate(items):
-        count, last = (len(item.stills), None) if item.stills else lengths.get(item.path, (1, None))
-        if last and last.fault and max(item.start or 0, item.end or 0) >= count:
-            raise DataError(f"{listing.source}, row {item.row}: {item.path.name} ends early: {last.fault}.")
+        count, fault = (len(item.stills), "") if item.stills else lengths.get(item.path, (1, ""))
+        if fault and max(item.start or 0, item.end or 0) >= count:
+            raise DataError(f"{listing.source}, row {item.row}: {item.path.name} ends early: {fault}.")
         chosen = _frames_of(item, count, listing.source)
         files += [item.stills[index] for index in chosen] if item.stills else [item.path] * len(chosen)
         frames += [0] * len(chosen) if item.stills else chosen
@@ -132,8 +130,9 @@ def _without_repeats(listing: Listing, owners: np.ndarray, parts: np.ndarray, po
     kept = np.ones(len(owners), bool)
     for earlier, later in zip(order[:-1][again], order[1:][again], strict=True):
         pair = owners[[earlier, later]]
+        labels = listing.labels[pair]
         first, second = (listing.items[number] for number in pair)
-        if first.split == second.split and np.array_equal(*listing.labels[pair], equal_nan=True):
+        if first.split == second.split and np.array_equal(labels[0], labels[1], equal_nan=True):
             kept[later] = False
         elif lengths[pair].max() > 1:
             raise DataError(

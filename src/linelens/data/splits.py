@@ -89,7 +89,7 @@ def hold_out(dataset: Dataset, share: float, seed: int, *, by_frame: bool = Fals
 
 
 def folds(dataset: Dataset, k: int, seed: int) -> np.ndarray:
-    """Each frame's fold, from 0 to k - 1. A class's groups go to different folds; with under k groups, some are empty."""
+    """Each frame's fold, from 0 to k - 1. A class's groups are spread over the folds. A fold may be empty."""
     if k < 2:
         raise ValueError(f"Cross-validation needs at least 2 folds, not {k}.")
     rng = np.random.default_rng(seed)

@@ -12,8 +12,8 @@ from linelens.core.files import StrPath
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif"})
 STILL_SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".dib", ".webp", ".pgm", ".ppm", ".pnm", ".pbm"}
 """Files that hold one picture."""
-_VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".wmv", ".cine", ".mraw"}
-_UNREADABLE_SUFFIXES = {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng", ".mpg", ".mpeg", ".mts"}
+_VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".cine", ".mraw"}
+_UNREADABLE_SUFFIXES = {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng", ".mpg", ".mpeg", ".mts", ".wmv"}
 """Pictures that we cannot decode. They are found all the same, so that each is a fault and none goes unnoticed."""
 _SUFFIXES = STILL_SUFFIXES | _VIDEO_SUFFIXES | _UNREADABLE_SUFFIXES | {".tif", ".tiff", ".npy"}
 _JUNK = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__pycache__"}
@@ -46,7 +46,14 @@ def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
     real = folder.resolve()
     if real in _above:
         return
-    for name, is_dir in entries(folder):
+    try:
+        found = entries(folder)
+    except OSError:
+        if not _above:
+            raise
+        yield folder  # Reading it gives a fault that says why, and the rest go on.
+        return
+    for name, is_dir in found:
         if is_dir:
             yield from walk(folder / name, (*_above, real))
         else:

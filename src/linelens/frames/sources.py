@@ -29,10 +29,10 @@ _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<webp>RIFF....WEBP)"
     rb"|(?P<pnm>P[1-6]\s)|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<npy>\x93NUMPY)"
     rb"|(?P<heif>....ftyp(?:hei|mif1|avif))|(?P<avi>RIFF....AVI)|(?P<mov>....(?:ftyp|moov|mdat|wide|free))"
-    rb"|(?P<matroska>\x1a\x45\xdf\xa3)|(?P<asf>\x30\x26\xb2\x75)|(?P<cine>CI\x2c\0)",
+    rb"|(?P<matroska>\x1a\x45\xdf\xa3)|(?P<cine>CI\x2c\0)",
     re.DOTALL,
 )
-_DEMUXERS = ("avi", "mov", "matroska", "asf", "cine")
+_DEMUXERS = ("avi", "mov", "matroska", "cine")
 _PHOTRON_SUFFIXES = (".mraw", ".cih", ".cihx")
 _HEAD_BYTES = 32
 _READ_AT_ONCE = 1 << 20
@@ -197,9 +197,9 @@ def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
     files: list[str] = []
     weight = 0
-    for file in map(os.fspath, paths):
-        files.append(file)
-        weight += _decoded_bytes(file)
+    for path in paths:
+        files.append(os.fspath(path))
+        weight += _decoded_bytes(files[-1])
         if len(files) == BATCH_FRAMES or weight >= BATCH_BYTES:
             yield partial(_load_stills, files, grey)
             files, weight = [], 0

@@ -1,6 +1,8 @@
 """Strict decoding of one picture from the bytes of a JPEG, PNG, BMP, WebP or PGM file."""
 
 import io
+import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +17,9 @@ if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 _ORIENTATION = 0x0112
-_PNG_DEPTH_AT = 24
-_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I;16")
+
+# libpng remarks on harmless things, such as colour profiles; damage is an exception.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 def decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
@@ -41,21 +44,18 @@ def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
     if getattr(picture, "is_animated", False):
         raise FrameError("the image is an animation; save it as a video or as single images")
     if kind == "png":
-        _open(kind, data).verify()  # Decoding alone skips the checksums of the pixel data.
-    if kind == "pnm" or (kind == "png" and data[_PNG_DEPTH_AT] == 16 and picture.mode != "I;16"):
-        pixels = _decode_deep(data)
-    elif picture.mode in _PLAIN_MODES:
-        pixels = np.asarray(picture)
-    else:
-        pixels = np.asarray(picture.convert("L" if picture.mode == "1" else "RGBA"))
-    return standard(pixels if kind == "pnm" else upright(pixels, _orientation(picture)), grey=grey)
+        return standard(upright(_decode_png(data), _orientation(picture) if b"eXIf" in data else 1), grey=grey)
+    if kind == "pnm":
+        return standard(_decode_pnm(data), grey=grey)
+    pixels = np.asarray(picture if picture.mode in ("L", "RGB", "RGBA") else picture.convert("RGB"))
+    return standard(upright(pixels, _orientation(picture)), grey=grey)
 
 
 def _open(kind: str, data: bytes) -> "ImageFile":
     """Read the header. `Image.open` would apply Pillow's size limit, which is lower than ours and global."""
     from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, PpmImagePlugin, WebPImagePlugin
 
-    readers = {
+    readers: dict[str, Callable[[io.BytesIO], ImageFile]] = {
         "bmp": BmpImagePlugin.BmpImageFile,
         "jpeg": JpegImagePlugin.JpegImageFile,
         "png": PngImagePlugin.PngImageFile,
@@ -69,8 +69,15 @@ def _orientation(picture: "ImageFile") -> object:
     return picture.getexif().get(_ORIENTATION)
 
 
-def _decode_deep(data: bytes) -> np.ndarray:
-    """Pillow would cut 16-bit colour to 8 bits, and stretch a 12-bit PGM. OpenCV keeps the recorded values."""
+def _decode_png(data: bytes) -> np.ndarray:
+    """Pillow would skip the checksums, paint missing rows black and cut 16-bit colour to 8 bits."""
+    from imagecodecs import png_decode
+
+    return png_decode(data)
+
+
+def _decode_pnm(data: bytes) -> np.ndarray:
+    """Pillow would stretch a 12-bit PGM to 16 bits. OpenCV keeps the recorded values."""
     cv2 = opencv()
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:

@@ -74,7 +74,7 @@ def _pictures(tiff: TiffFile) -> Iterator[TiffPage]:
         seen.add(page.offset)
         if isinstance(page, TiffPage) and not (page.is_reduced or page.is_mask):
             yield page
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if not seen or struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]:
         raise ValueError("a page is missing")
 

@@ -1,8 +1,9 @@
-"""Video containers, read strictly through PyAV: AVI, MP4, MOV, MKV, WMV and Phantom cine."""
+"""Video containers, read strictly through PyAV: AVI, MP4, MOV, MKV and Phantom cine."""
 
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -14,8 +15,9 @@ from av.video.stream import VideoStream
 from linelens.core.errors import FrameError
 from linelens.frames.avi import raw_avi_spans
 from linelens.frames.colour import standard, upright
-from linelens.frames.frame import MAX_PIXELS, Frame, Span, batch_length, check_size, cut_short, reason_for
+from linelens.frames.frame import MAX_PIXELS, Frame, Span, batch_length, check_size, reason_for
 from linelens.frames.opencv import opencv
+from linelens.frames.packets import DAMAGED, sound_packets
 from linelens.frames.stills import decode_jpeg
 
 _STRICT = {"err_detect": "crccheck+bitstream+buffer+explode", "max_pixels": str(MAX_PIXELS)}
@@ -24,8 +26,6 @@ _BT601 = (2, 5, 6)
 """FFmpeg's colour spaces whose luma is our grey: unspecified, BT.470BG and SMPTE 170M."""
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}
 """A video's anticlockwise rotation, as an EXIF orientation."""
-_BLOCK_OVERHEAD = 96
-"""More bytes than Matroska puts between two packets."""
 
 Timed = tuple[av.VideoFrame | av.Packet, float | None]
 
@@ -44,12 +44,12 @@ def pixels_of(frame: av.VideoFrame, *, grey: bool) -> np.ndarray:
     return upright(pixels, _ORIENTATIONS.get(frame.rotation % 360))
 
 
-def _plane(frame: av.VideoFrame, number: int, dtype: str = "u1") -> np.ndarray:
+def _plane(frame: av.VideoFrame, number: int) -> np.ndarray:
     plane = frame.planes[number]
     width = plane.width * (2 if number and frame.format.name.startswith("nv") else 1)
     if plane.line_size < 0:  # Stored bottom-up, which a buffer cannot express.
         return frame.to_ndarray()
-    return np.ndarray((plane.height, width), dtype, plane, 0, (plane.line_size, np.dtype(dtype).itemsize))
+    return np.ndarray((plane.height, width), np.uint8, cast(memoryview, plane), 0, (plane.line_size, 1))
 
 
 def _is_colourless(frame: av.VideoFrame) -> bool:
@@ -71,12 +71,14 @@ def _converted(frame: av.VideoFrame) -> np.ndarray:
     bits = max(component.bits for component in layout.components)
     if layout.name == "pal8":
         indices, palette_argb = frame.to_ndarray()
+        if (palette_argb[:, 2:] == palette_argb[:, 1:2]).all():
+            return opencv().LUT(indices, palette_argb[:, 1].copy())
         return palette_argb[:, 1:].take(indices, axis=0)
     if layout.name.startswith("gray"):
         return frame.to_ndarray()
     if layout.is_bayer:
         bits = layout.bits_per_pixel
-    rgb = frame.to_ndarray(
+    rgb: np.ndarray = frame.to_ndarray(
         format="rgb24" if bits <= 8 else "rgb48le",
         src_colorspace=Colorspace.ITU709 if frame.colorspace == 1 else None,
         src_color_range=ColorRange.JPEG if _is_full_range(frame) else None,
@@ -125,16 +127,17 @@ def _decoded_spans(file: str, video: InputContainer, stream: VideoStream, grey: 
 
 def _pictures(video: InputContainer, stream: VideoStream) -> Iterator[Timed]:
     """Decoded frames with their times. Motion JPEG stays packed, for the strict JPEG decoder on a worker thread."""
+    decoder = stream.codec_context
     packed: bool | None = None
     first_s = None
-    for packet in _packets(video, stream):
+    for packet in sound_packets(video, stream):
         if packed is None:
-            packed = stream.codec_context.name == "mjpeg" and _is_whole_jpeg(packet, stream)
+            packed = decoder.name == "mjpeg" and _is_whole_jpeg(packet, stream)
         pictures: list[av.VideoFrame] | list[av.Packet]
-        pictures = ([packet] if packet.size else []) if packed else stream.codec_context.decode(packet)
+        pictures = ([packet] if packet.size else []) if packed else decoder.decode(packet)
         for picture in pictures:
             if picture.is_corrupt:
-                raise FrameError("the video is damaged or cut short at this frame")
+                raise FrameError(DAMAGED)
             time_s = None if picture.pts is None or not stream.time_base else float(picture.pts * stream.time_base)
             first_s = time_s if first_s is None else first_s
             yield picture, None if time_s is None or first_s is None else time_s - first_s
@@ -146,43 +149,6 @@ def _is_whole_jpeg(packet: av.Packet, stream: VideoStream) -> bool:
         return simplejpeg.decode_jpeg_header(bytes(packet))[0] == stream.height
     except ValueError:
         return True
-
-
-def _packets(video: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
-    """The stream's packets. FFmpeg skips damage and stops at a cut without a word, so count them against the header."""
-    demuxer = video.format.name.partition(",")[0]
-    indexed = len(stream.index_entries) if demuxer in ("avi", "mov", "cine") else 0
-    count = end = position = 0
-    skipped = False
-    for packet in video.demux():
-        if packet.size and packet.pos is not None:
-            skipped |= 0 < position < packet.pos - _BLOCK_OVERHEAD
-            position = packet.pos + packet.size
-        if packet.stream.index != stream.index:
-            continue
-        if packet.size:
-            count += 1
-            stamp = packet.dts if demuxer == "avi" else packet.pts
-            end = max(end, (stamp or 0) + (packet.duration or 1))
-        yield packet
-    if count < indexed:
-        raise cut_short(count, indexed)
-    if demuxer == "avi" and end < stream.frames and indexed < stream.frames:
-        raise cut_short(count, stream.frames)
-    stated_s, rate = _stated_seconds(video, stream), stream.average_rate or stream.guessed_rate
-    if demuxer in ("matroska", "asf") and stated_s and rate and stream.time_base:
-        stated = round(stated_s * rate)
-        early = stated_s - end * stream.time_base > max(0.5 / rate, 1.5 * stream.time_base)
-        if early or (skipped and demuxer == "matroska" and count < stated):
-            raise cut_short(count, stated)
-
-
-def _stated_seconds(video: InputContainer, stream: VideoStream) -> float | None:
-    """The length of the picture track. The container's length may be that of a longer sound track."""
-    clock = stream.metadata.get("DURATION", "").split(":")
-    if len(clock) == 3 and all(part.replace(".", "", 1).isdecimal() for part in clock):
-        return 3600 * float(clock[0]) + 60 * float(clock[1]) + float(clock[2])
-    return video.duration / av.time_base if video.duration and len(video.streams) == 1 else None
 
 
 def _load(file: str, grey: bool, bit_depth: int | None, start: int, pictures: list[Timed]) -> list[Frame]:

@@ -1,0 +1,49 @@
+import cv2
+import numpy as np
+import pytest
+
+from linelens.core.errors import SettingsError
+from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES
+from linelens.frames.sources import find_files, frame_batches
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def test_files_come_in_natural_order_without_litter(tmp_path):
+    wanted = ["a b/2/x.PNG", "a b/10/x.png", "f9.jpg", "F10.JPEG", "photo.heic", "零件.tif"]
+    touch(tmp_path, *wanted, "Thumbs.db", ".DS_Store", "._f9.jpg", "__MACOSX/f9.jpg", ".git/x.png", "notes.txt")
+    assert [path.relative_to(tmp_path).as_posix() for path in find_files([tmp_path])] == wanted
+    assert list(find_files([tmp_path / "._f9.jpg"])) == [tmp_path / "._f9.jpg"]
+
+
+def test_bad_paths_stop_before_any_work(tmp_path):
+    touch(tmp_path, "a.png", "empty/notes.txt")
+    with pytest.raises(SettingsError, match="missing"):
+        frame_batches([tmp_path / "a.png", tmp_path / "missing"], grey=True)
+    with pytest.raises(SettingsError, match="no images"):
+        find_files([tmp_path / "a.png", tmp_path / "empty"])
+
+
+def test_a_link_back_to_a_parent_is_not_followed(tmp_path):
+    touch(tmp_path, "a/x.png")
+    try:
+        (tmp_path / "a/loop").symlink_to(tmp_path, target_is_directory=True)
+    except OSError:
+        pytest.skip("This account cannot make links.")
+    assert list(find_files([tmp_path])) == [tmp_path / "a/x.png"]
+
+
+def test_batches_keep_the_order_and_are_bounded(tmp_path):
+    for number in range(100):
+        cv2.imwrite(str(tmp_path / f"a{number}.bmp"), np.full((4, 4), number, np.uint8))
+    np.save(tmp_path / "b.npy", np.arange(100, 200, dtype=np.uint8)[:, None, None].repeat(8, 2))
+    for number in range(200, 206):
+        cv2.imwrite(str(tmp_path / f"c{number}.png"), np.full((2000, 2000), number, np.uint8))
+    batches = [load() for load in frame_batches([tmp_path], grey=True)]
+    assert [frame.pixels[0, 0] for batch in batches for frame in batch] == list(range(206))
+    assert max(map(len, batches)) <= BATCH_FRAMES
+    assert max(sum(frame.pixels.nbytes for frame in batch) for batch in batches) <= 2 * BATCH_BYTES
