@@ -101,6 +101,7 @@ def replay(args: argparse.Namespace) -> dict[str, Any]:
     judged = status["frames"]["judged"] - first["judged"]
     figures = {
         "asked_frames_per_s": args.rate,
+        "received_frames_per_s": round((status["frames"]["received"] - first["received"]) / seconds),
         "judged_frames_per_s": round(judged / seconds),
         "frames": status["frames"],
         "cpu_us_per_frame": round(1e6 * cpu_s / judged),
@@ -209,7 +210,7 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="videos to replay, a folder of images, or for `http` one image")
     parser.add_argument("--seconds", type=int, help="default: 1200 for `memory`, else 30")
     parser.add_argument("--rate", type=int, default=5000, help="frames a second")
-    parser.add_argument("--poll-ms", type=float, default=0.2, help="the PLC's pause between reads")
+    parser.add_argument("--poll-ms", type=float, default=1.0, help="the PLC's pause between reads")
     parser.add_argument("--connections", type=int, default=16)
     parser.add_argument("--peer", type=Path, help="the peer's ONNX file; by default, exported by peers.py")
     args = parser.parse_args()

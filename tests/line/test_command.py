@@ -82,7 +82,7 @@ def test_predicting_and_monitoring_open_no_outbound_connection(model_path, folde
     """strace also sees what native libraries do, such as ONNX Runtime's telemetry."""
     for index in range(5):
         (folder / f"{index}.png").write_bytes(image(BAD))
-    (tmp_path / "line.toml").write_text("[modbus]\nport = 0\n[opcua]\nport = 0")
+    (tmp_path / "line.toml").write_text("[source]\ntimeout_s = 60\n[modbus]\nport = 0\n[opcua]\nport = 0")
     tracer = [program("strace"), "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=%network,execve"]
     command = [sys.executable, "-m", "linelens", *words, model_path, folder]
     subprocess.run([*tracer, *command], cwd=tmp_path, check=True, capture_output=True, timeout=600)

@@ -5,6 +5,7 @@ import io
 import math
 import shutil
 import sqlite3
+import sys
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -122,6 +123,14 @@ def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, mod
     assert [row["state"] for row in rows] == ["bad", "ok", "rayé/2"]
     levels = [linelens.load(model_path).predict(tmp_path / "set" / row["file"]).outputs["level"] for row in rows]
     assert levels == pytest.approx([answer["level"] for answer in answers[:3]], rel=1e-6)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let an open file be deleted")
+def test_nothing_passes_once_the_history_has_been_deleted(start, tmp_path):
+    web = start().web
+    shutil.rmtree(tmp_path / "history")
+    until(lambda: "deleted" in web.health()["reason"])
+    assert web.predict(GOOD)["verdict"] == "fault"
 
 
 def test_a_format_1_history_opens(start, tmp_path):

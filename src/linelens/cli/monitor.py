@@ -5,16 +5,18 @@ from typing import Annotated
 
 import typer
 
+from linelens.cli import options
 from linelens.core.errors import SettingsError, needs_extra
 
 
 def monitor(
-    model: Annotated[Path, typer.Argument(help="A model file from `linelens train`.")],
+    model: options.ModelFile,
     source: Annotated[
         str | None,
         typer.Argument(
+            metavar="SOURCE",
             help="A folder to watch, a video to replay, rtsp://HOST/PATH, usb:0 or basler[:SERIAL]. "
-            "Without one, images come by POST /predict."
+            "Without one, images come by POST /predict.",
         ),
     ] = None,
     port: Annotated[int | None, typer.Option(help="Port of the page; 0 picks a free one. [default: 8000]")] = None,
@@ -25,8 +27,8 @@ def monitor(
     loop: Annotated[bool, typer.Option("--loop", help="Replay again and again.")] = False,
     replay: Annotated[bool, typer.Option("--replay", help="Play a folder's files instead of watching it.")] = False,
     once: Annotated[bool, typer.Option("--once", help="Replay once, then exit.")] = False,
-    threads: Annotated[int | None, typer.Option(help="Threads for judging. [default: all cores]")] = None,
-    bit_depth: Annotated[int | None, typer.Option(help="Bit depth of the images to come.")] = None,
+    threads: options.Threads = None,
+    bit_depth: options.BitDepth = None,
 ) -> None:
     """Judge a camera's frames as they come, with a live page, a history, and verdicts for a PLC."""
     with needs_extra("line"):

@@ -52,7 +52,7 @@ class SourceConfig(Section):
     allow_repeats: bool = False
     """Judge RTSP and USB frames that equal the one before, which otherwise mean a frozen camera."""
     queue_mb: Positive = 256.0
-    bit_depth: Annotated[int, Meta(ge=1, le=32)] | None = None
+    bit_depth: Annotated[int, Meta(ge=8, le=16)] | None = None
     features_file: Path | None = None
     """Basler: a .pfs file saved from pylon Viewer."""
     features: dict[str, bool | int | float | str] = field(default_factory=dict)

@@ -90,9 +90,9 @@ class Inbox:
             self._emptied.notify_all()
             return shots, -math.inf if self._shots else self._complete_until
 
-    def mark_judged(self, count: int) -> None:
+    def mark_judged(self, shots: list[Shot]) -> None:
         with self._lock:
-            self._judged += count
+            self._judged += sum([not shot.is_event for shot in shots])
 
     def counts(self) -> dict[str, int]:
         with self._lock:

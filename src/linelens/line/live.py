@@ -55,7 +55,7 @@ class Live:
                     self._recent.append(verdict)
                 if entry.shot:
                     self.latest = entry
-                    if kind != "event":
+                    if not entry.shot.is_event:
                         self._frames += 1
                         self._latencies_s.append(latency_s := now - entry.shot.arrived)
                         self.latency.observe(latency_s)

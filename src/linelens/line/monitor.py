@@ -29,6 +29,7 @@ _MAX_BATCH, _CHUNK = 512, 32
 _THREADED_FROM_S = 0.01
 _LINGER_S = 0.02
 _STALLED_S = 5.0
+_DRAIN_S = 3.0
 
 
 class Monitor:
@@ -79,6 +80,10 @@ class Monitor:
     def finish(self) -> None:
         """Once the threads have stopped, give what is still open its result."""
         self._commit([], self.handshake.expire("the monitor was stopped"))
+        deadline = time.perf_counter() + _DRAIN_S
+        while time.perf_counter() < deadline and (shots := self.inbox.take(_CHUNK, 0)[0]):
+            self._commit(self._entries(shots, threaded=False), [])
+            self.inbox.mark_judged(shots)
         if waiting := self.inbox.counts()["waiting"]:
             reason = f"{waiting} dropped frame(s): the monitor was stopped"
             self._commit([Entry(Result("fault", reason), self.model, "event")], [])
@@ -102,7 +107,7 @@ class Monitor:
             if entries:
                 frame_s = max((time.perf_counter() - started) / len(entries), 1e-6)
             self._commit(entries, self.handshake.offer(entries, complete_until) if is_main else [])
-            inbox.mark_judged(sum([not shot.is_event for shot in shots]))
+            inbox.mark_judged(shots)
             if is_main:
                 self._turned = time.perf_counter()
                 self.handshake.beat()
@@ -159,4 +164,4 @@ class Monitor:
         with suppress(StorageError):  # the history has noted it, and `ready` is down
             self.retention.enforce()
         with suppress(StorageError):
-            self.history.recover()
+            self.history.check()

@@ -121,9 +121,11 @@ class History:
         for result_id, entry in enumerate(entries, last_id - len(entries) + 1):
             entry.id = result_id
 
-    def recover(self) -> None:
-        """After a failed write, try whether there is room again. Raises StorageError."""
-        if self.failure:
+    def check(self) -> None:
+        """Notice a deleted database, and after a failed write, try whether there is room again. Raises StorageError."""
+        if not (self.folder / "history.sqlite").exists():  # SQLite would go on writing to the nameless file
+            self.failure = "the history has been deleted or moved; restart the monitor"
+        elif self.failure:
             with self.writing() as db:
                 db.execute("REPLACE INTO notes VALUES ('probe', randomblob(200000))")
             with self.writing() as db:

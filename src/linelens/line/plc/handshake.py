@@ -4,10 +4,12 @@ A rising trigger or gate opens a Request and empties the result block. `offer` a
 request exactly once. The monitor stores the decision and only then calls `post`, which fills the block.
 """
 
+import asyncio
 import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from linelens.line.config import PlcConfig
@@ -103,8 +105,7 @@ class Handshake:
         self._posted = self._beaten = 0.0
         self._heartbeat = 0
         self.overruns = 0
-        self.listeners: list[Callable[[], object]] = []
-        """Called after the outputs change."""
+        self._watchers: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
 
     @property
     def busy(self) -> bool:
@@ -117,6 +118,12 @@ class Handshake:
         with self._lock:
             ready = not (self.busy or self._block.valid or self.inputs["gate"] or self._obstacle())
             return Outputs(ready, self.busy, self._overrun, self._heartbeat, self._block)
+
+    def watch(self) -> asyncio.Event:
+        """An event of the running loop, which is set whenever the outputs may have changed."""
+        changed = asyncio.Event()
+        self._watchers.append((asyncio.get_running_loop(), changed))
+        return changed
 
     def beat(self) -> None:
         """Count the heartbeat up, at most ten times a second. Only the judging loop calls this."""
@@ -250,5 +257,6 @@ class Handshake:
         return f"no result within the deadline of {self._config.deadline_ms:g} ms"
 
     def _notify(self) -> None:
-        for listener in self.listeners:
-            listener()
+        for loop, changed in self._watchers:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(changed.set)

@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import struct
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 from pymodbus.constants import ExcCodes
@@ -23,6 +23,7 @@ INPUT_COUNT = 5
 OUTPUTS_AT, OUTPUT_COUNT = 100, 122
 MAX_TARGETS = 28
 """As many as fit, with the rest of the outputs, into one Modbus read."""
+_HOLD_S = 0.004
 _REGISTER_FUNCTIONS = (3, 4, 6, 16, 22, 23)
 
 
@@ -32,6 +33,7 @@ class Registers:
     def __init__(self, handshake: Handshake, word_order: str) -> None:
         self._handshake = handshake
         self._order = ">" if word_order == "big" else "<"
+        self._changed, self._hold_until = handshake.watch(), 0.0
 
     def _words(self, layout: str, *numbers: float) -> tuple[int, ...]:
         data = struct.pack(self._order + layout, *numbers)
@@ -56,7 +58,18 @@ class Registers:
         words[address : address + len(values)] = values
         (part_id,) = struct.unpack(f"{self._order}I", struct.pack(f"{self._order}2H", *words[:2]))
         written = {name: words[at] for at, name in SIGNALS.items() if address <= at < address + len(values)}
+        was_busy = self._handshake.busy
         self._handshake.write(part_id=part_id, **written)
+        if not was_busy:
+            self._hold_until = asyncio.get_running_loop().time() + _HOLD_S
+
+    async def _await_result(self) -> None:
+        """Answer a read that comes right after a trigger once the result is there, which saves the PLC a cycle."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._hold_until):
+                while self._handshake.busy:
+                    await self._changed.wait()
+                    self._changed.clear()
 
     async def access(
         self, function: int, _start: int, address: int, _count: int, registers: list[int], values: Sequence[int] | None
@@ -69,6 +82,7 @@ class Registers:
         elif address < INPUT_COUNT:
             registers[:INPUT_COUNT] = self._inputs()
         else:
+            await self._await_result()
             registers[OUTPUTS_AT : OUTPUTS_AT + OUTPUT_COUNT] = self._outputs()
         return None
 

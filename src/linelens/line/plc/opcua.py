@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -153,19 +153,14 @@ async def serve_opcua(
         await server.start()
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot serve OPC UA on {config.host}, port {config.port}: {error}.") from error
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
+    changed = handshake.watch()
 
     async def follow() -> None:
         while await changed.wait():
             changed.clear()
             await variables.refresh()
 
-    def wake() -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(changed.set)
-
     following = asyncio.create_task(follow())
-    handshake.listeners.append(wake)
     try:
         yield server.bserver.port if server.bserver else config.port
     finally:

@@ -1,5 +1,6 @@
 """What every source shares: reconnecting, and noticing that it has fallen silent."""
 
+import math
 import re
 import threading
 import time
@@ -39,7 +40,7 @@ class Source(ABC):
         self.inbox = Inbox(config.queue_mb)
         self.problem = _CONNECTING
         self.ended = False
-        self._last_sign = time.perf_counter()
+        self._last_sign = math.inf
         self._lock = threading.Lock()
 
     @abstractmethod
@@ -50,6 +51,7 @@ class Source(ABC):
         """The PLC wants a frame. A running camera has nothing to do."""
 
     def run(self, stop: threading.Event) -> None:
+        self._last_sign = time.perf_counter()
         while not (stop.is_set() or self.ended):
             try:
                 self.read(stop)

@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 from typing import Any
 
@@ -30,17 +29,17 @@ class Basler(Source):
         super().__init__(config, view)
         self.streaming = not config.trigger
         self._camera: Any = None
-        self._fired: deque[float] = deque()
-        """The times of the software triggers whose frames have not come."""
+        self._fired: float | None = None
+        """The time of the software trigger whose frame has not come. No other is sent meanwhile."""
         self._to_mono, self._to_rgb = pylon.ImageFormatConverter(), pylon.ImageFormatConverter()
         self._to_mono.OutputPixelFormat = pylon.PixelType_Mono16
-        self._to_mono.OutputBitAlignment = pylon.OutputBitAlignment_LsbAligned
+        self._to_mono.OutputBitAlignment.Value = "LsbAligned"
         self._to_rgb.OutputPixelFormat = pylon.PixelType_RGB8packed
-        self._to_rgb.InconvertibleEdgeHandling = pylon.InconvertibleEdgeHandling_Extend  # or Bayer gets a black edge
+        self._to_rgb.InconvertibleEdgeHandling.Value = "Extend"  # or Bayer gets a black edge
 
     def trigger(self) -> None:
-        if self.config.trigger == "software" and (camera := self._camera) is not None:
-            self._fired.append(time.perf_counter())
+        if self.config.trigger == "software" and self._fired is None and (camera := self._camera) is not None:
+            self._fired = time.perf_counter()
             with suppress(genicam.GenericException):  # `_grab` finds that the frame does not come
                 camera.ExecuteSoftwareTrigger()
 
@@ -51,7 +50,7 @@ class Basler(Source):
             camera.Open()
             self._configure(camera)
             camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
-            self._fired.clear()
+            self._fired = None
             self._camera = camera
             self._grab(camera, stop)
         except genicam.GenericException as error:
@@ -102,7 +101,7 @@ class Basler(Source):
                 if not grab.IsValid():
                     self._check_silence(camera, now - last_frame, now - delay_s)
                     continue
-                taken = self._fired.popleft() if self._fired else came - delay_s
+                taken, self._fired = self._fired or came - delay_s, None
                 block = grab.GetBlockID()
                 if last_block is not None and 1 < block - last_block < 2**32:
                     self.inbox.drop(block - last_block - 1, "the camera's frame numbers skip", taken)
@@ -118,7 +117,7 @@ class Basler(Source):
         if camera.IsCameraDeviceRemoved():
             raise SourceError("the camera was disconnected")
         if self._fired:
-            silent_s = time.perf_counter() - self._fired[0]
+            silent_s = time.perf_counter() - self._fired
         if not (self.streaming or self._fired):
             self.idle(complete_until)
         elif silent_s > self.config.timeout_s:

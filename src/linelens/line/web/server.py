@@ -1,6 +1,7 @@
 """Runs the web app in uvicorn."""
 
 import socket
+import threading
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -38,12 +39,17 @@ class WebServer:
                 "Check [http], or choose another --port."
             ) from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._server = uvicorn.Server(settings)
+        self._server, self._running = uvicorn.Server(settings), threading.Lock()
         host = f"[{config.host}]" if is_v6 else config.host
         self.url = f"{'https' if config.certificate else 'http'}://{host}:{self._socket.getsockname()[1]}"
 
     def run(self) -> None:
-        self._server.run([self._socket])
+        with self._running:
+            if not self._server.should_exit:
+                self._server.run([self._socket])
 
     def stop(self) -> None:
+        """Returns once the requests in progress have their answers."""
         self._server.should_exit = True
+        with self._running:
+            self._socket.close()
