@@ -15,7 +15,7 @@ _RATES = {"from_memory": "decoded images", "from_files": "files to results", "de
 def bench(
     model_file: options.ModelFile,
     source: Annotated[
-        Path | None, typer.Argument(metavar="[SOURCE]", help="An image, video or folder.  [default: noise]")
+        Path | None, typer.Argument(metavar="SOURCE", help="An image, video or folder.  [default: noise]")
     ] = None,
     seconds: Annotated[float, typer.Option(min=0.01, max=3600, metavar="S", help="Time for each figure.")] = 2.0,
     threads: options.Threads = None,

@@ -58,7 +58,7 @@ def demo(
     say("\n4/4  " + _command("predict", model, test, "--per", per, "-o", verdicts))
     predict(model, [test], out=verdicts, per=per, threads=threads)
 
-    say(f"\nThese figures are for simulated images. Open the report, {model.with_suffix('.html')}, then try:")
+    say(f"\nThese figures are for simulated images. Open the report, {model.with_suffix('.report.html')}, then try:")
     say("  " + _command("explain", model, test, "-o", out / f"{kind}-explained"))
     say("  " + _command("bench", model, test))
     say("  " + _command("train", "YOUR_FOLDER", "-o", "part.onnx", "--good", "YOUR_GOOD_CLASS"))

@@ -1,8 +1,6 @@
 """`linelens explain`."""
 
 from collections import Counter
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -14,7 +12,7 @@ from linelens.core.console import say
 def explain(
     model_file: options.ModelFile,
     sources: options.Sources,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder to write into.")],
+    out: options.OutFolder,
     threads: options.Threads = None,
     bit_depth: options.BitDepth = None,
 ) -> None:

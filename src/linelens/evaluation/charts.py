@@ -76,7 +76,7 @@ def predicted_against_true(
         axes.scatter(truth, predicted, 10, color=BLUE, alpha=faint, linewidths=0, rasterized=True, label="frame")
         if steady:
             axes.scatter(steady[0], steady[1], 26, color=AMBER, edgecolors="white", label="whole video")
-            axes.legend(loc="upper left")
+            figure.legend(loc="outside upper center", ncols=2)
         axes.axline((truth.mean(), truth.mean()), slope=1, color=GREY, linewidth=1)
         draw_limits(axes, target)
         axes.set(xlabel=f"true {name}", ylabel=f"predicted {name}", title=for_terminal(title))
@@ -107,27 +107,22 @@ def trade_off(good_risks: np.ndarray, bad_risks: np.ndarray, band: Band, noun: s
 
 
 def curves(lines: Mapping[str, tuple[Records, str]], ylabel: str) -> str | None:
-    """One line against the epoch for each label's records and key; None if no record has its key."""
-    series = {
-        label: points
-        for label, (records, key) in lines.items()
-        if (points := [(record["epoch"], record[key]) for record in records if record.get(key) is not None])
-    }
-    if not any(value for points in series.values() for _, value in points):
+    """A line against the epoch for each label's records and key, unless that is missing or always 0."""
+    series = {}
+    for place, (label, (records, key)) in enumerate(lines.items()):
+        points = [(record["epoch"], record[key]) for record in records if record.get(key) is not None]
+        if any(value for _, value in points):
+            series[label] = np.transpose(points), f"C{place % 10}" + ("-", "--", ":")[place // 10 % 3]
+    if not series:
         return None
     with drawing(5.0, 3.0 + 0.12 * len(series)) as figure:
         axes = figure.subplots()
-        drawn = [
-            axes.plot(*np.transpose(points), ["-", "--", ":"][place // 10 % 3], marker="." if len(points) < 25 else "")[
-                0
-            ]
-            for place, points in enumerate(series.values())
-        ]
-        values = [value for points in series.values() for _, value in points]
-        if "loss" in ylabel and 0 < 30 * min(values) < max(values):
+        drawn = [axes.plot(*xy, style, marker="." if len(xy[0]) < 25 else "")[0] for xy, style in series.values()]
+        values = np.concatenate([xy[1] for xy, _ in series.values()])
+        if "loss" in ylabel and 0 < 30 * values.min() < values.max():
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
-        axes.set(xlabel="epoch", ylabel=ylabel)
+        axes.set(xlabel="epoch", ylabel=ylabel, xlim=(0, None))
         figure.legend(drawn, map(for_terminal, series), loc="outside upper center", ncols=2, fontsize=8)
         return _url(figure)
 

@@ -95,9 +95,10 @@ def _errors_by_range(images: Answers, column: int) -> Table:
     errors = images.predicted(column) - truth
     ranges = np.unique(np.quantile(truth, np.linspace(0, 1, 6), method="lower")).searchsorted(truth)
     ranges = np.unique(truth).searchsorted(truth) if len(np.unique(truth)) <= 8 else ranges.clip(min=1)
+    decimals = max(0, 2 - int(np.log10(np.abs(errors).mean() or 1) // 1))
     table = [["true value", "images", "mean error", "MAE"]]
     for inside in (ranges == place for place in np.unique(ranges)):
         ends = dict.fromkeys(map(number, (truth[inside].min(), truth[inside].max())))
-        figures = errors[inside].mean(), np.abs(errors[inside]).mean()
-        table.append([" to ".join(ends), f"{inside.sum():,}", *map(number, figures)])
+        bias, error = errors[inside].mean(), np.abs(errors[inside]).mean()
+        table.append([" to ".join(ends), f"{inside.sum():,}", f"{bias:+.{decimals}f}", f"{error:.{decimals}f}"])
     return table

@@ -13,11 +13,11 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
+from linelens.core.errors import DataError
 from linelens.core.targets import Target
-from linelens.frames.colour import to_grey
-from linelens.frames.resize import resize
 from linelens.runtime.result import Result
 
+Images = Sequence[np.ndarray] | np.ndarray
 _AREA = 128 * 128
 _CELL = 16
 _NEIGHBOURS = 5
@@ -33,28 +33,28 @@ def _lbp(grey: np.ndarray) -> np.ndarray:
     return np.bincount(codes.ravel(), minlength=2**_LBP_POINTS) / codes.size
 
 
+def feature_size(size_hw: tuple[int, int]) -> tuple[int, int]:
+    """The size at which features are taken: of the same shape, and small enough to keep the SVM quick."""
+    scale = min(1.0, (_AREA / (size_hw[0] * size_hw[1])) ** 0.5)
+    return max(2 * _CELL, round(size_hw[0] * scale)), max(2 * _CELL, round(size_hw[1] * scale))
+
+
 class Baseline:
     """One of `tables.BASELINES`, such as `HOG+SVC`, with a learner for each target."""
 
-    def __init__(self, name: str, targets: Sequence[Target]) -> None:
-        features, self._learner = name.split("+")
-        self._describe = {"HOG": _hog, "LBP": _lbp}[features]
+    def __init__(self, name: str, targets: Sequence[Target], images: Images, labels: np.ndarray) -> None:
+        """Learn from prepared grey images (H, W, 1) and their labels (N, T), NaN where not known."""
+        describe, self._learner = name.split("+")
+        self._describe = {"HOG": _hog, "LBP": _lbp}[describe]
         self._targets = targets
-        self._fitted: list[Any] = []
-        self.size_hw = (0, 0)
-
-    def fit(self, images: Sequence[np.ndarray] | np.ndarray, labels: np.ndarray) -> None:
-        """Learn from prepared images (H, W, C) and their labels (N, T), NaN where not known."""
-        shape = np.array(images[0].shape[:2])
-        height, width = np.maximum(shape * min(1.0, (_AREA / shape.prod()) ** 0.5), 2 * _CELL)
-        self.size_hw = round(height), round(width)
         features = self._features(images)
-        self._fitted = [
-            self._new_learner(int(known.sum())).fit(features[known], column[known])
-            for column, known in zip(labels.T, ~np.isnan(labels.T), strict=True)
-        ]
+        self._fitted = []
+        for target, column, known in zip(targets, labels.T, ~np.isnan(labels.T), strict=True):
+            if len(np.unique(column[known])) < 2:
+                raise DataError(f"{name} needs two different labels of {target.name} among the training images.")
+            self._fitted.append(self._new_learner(int(known.sum())).fit(features[known], column[known]))
 
-    def judge(self, images: Sequence[np.ndarray] | np.ndarray) -> list[Result]:
+    def judge(self, images: Images) -> list[Result]:
         """Answers without confidences or verdicts."""
         features = self._features(images)
         results = [Result("unjudged") for _ in features]
@@ -64,8 +64,8 @@ class Baseline:
                 result.intervals[target.name] = answer, answer
         return results
 
-    def _features(self, images: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-        greys = (resize(to_grey(image), self.size_hw).clip(0, 255).astype(np.uint8) for image in images)
+    def _features(self, images: Images) -> np.ndarray:
+        greys = (image[..., 0].clip(0, 255).astype(np.uint8) for image in images)
         return np.array([self._describe(grey) for grey in greys], np.float32)
 
     def _new_learner(self, examples: int) -> Any:

@@ -20,6 +20,7 @@ class Pool:
 
     `workers` defaults to one per core; a single one is this process. `cluster` is the address of a Dask
     scheduler. With a `journal` file, jobs that it holds are skipped, and answers come back as JSON types.
+    A job may return an exception in place of an answer: that is passed on, and the next run tries the job again.
     """
 
     def __init__(self, workers: int | None = None, cluster: str | None = None, journal: Path | None = None) -> None:
@@ -48,7 +49,7 @@ class Pool:
         for key in keys:
             while key not in answers:
                 done, answer = next(finished)
-                answers[done] = journal.add(done, answer) if journal else answer
+                answers[done] = journal.add(done, answer) if journal and not isinstance(answer, Exception) else answer
             yield answers[key]
 
     def _run(self, function: Callable[[Any], Any], jobs: dict[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ _LEVELS = np.linspace(-1, 1, 255)
 _STOPS = (-1, -0.01, 0.01, 0.5, 1)
 _STOP_COLOURS = np.array([(30, 80, 255), (80, 220, 255), (255, 235, 60), (255, 150, 0), (235, 20, 20)])
 _PALETTE = np.stack([np.interp(_LEVELS, _STOPS, channel) for channel in _STOP_COLOURS.T], axis=1).astype(np.uint8)
-_FULL_OPACITY = 0.6
+_FULL_OPACITY = 0.5
 
 
 def draw_heat(picture: np.ndarray, heat: np.ndarray) -> None:
