@@ -70,16 +70,17 @@ def write_mraw(folder, bits=16, side="Lower", xml=False):
     return folder / "shot.mraw"
 
 
-def write_cine(path):
-    count, height, width = DEEP.shape
+def write_cine(path, clip=DEEP, bayer=False):
+    count, height, width = clip.shape
     setup = bytearray(7000)
     struct.pack_into("<2sH", setup, 140, b"ST", len(setup))
     struct.pack_into("<I", setup, 768, 5000)
     struct.pack_into("<I", setup, 896, 12)
+    struct.pack_into("<I", setup, 808, 4 * bayer)
     table_at = 84 + len(setup)
-    header = struct.pack("<2sHHHiIiIIIIQ", b"CI", 44, 0, 1, 0, count, 0, count, 44, 84, table_at, 0)
-    bitmap = struct.pack("<IiiHHII16x", 40, width, height, 1, 16, 0, DEEP[0].nbytes)
-    images = [struct.pack("<II", 8, image.nbytes) + image[::-1].astype("<u2").tobytes() for image in DEEP]
+    header = struct.pack("<2sHHHiIiIIIIQ", b"CI", 44, 2 * bayer, 1, 0, count, 0, count, 44, 84, table_at, 0)
+    bitmap = struct.pack("<IiiHHII16x", 40, width, height, 1, 16, 0, clip[0].nbytes)
+    images = [struct.pack("<II", 8, image.nbytes) + image[::-1].astype("<u2").tobytes() for image in clip]
     offsets = (table_at + 8 * count + len(images[0]) * np.arange(count)).astype("<i8")
     path.write_bytes(header + bitmap + setup + offsets.tobytes() + b"".join(images))
     return path
@@ -214,6 +215,13 @@ def test_photron_layouts(tmp_path, bits, side, xml):
     assert (frames[3].time_s, frames[3].bit_depth) == (pytest.approx(0.0003), 12)
     assert np.array_equal(stacked(frames_of(path.with_suffix(".cihx" if xml else ".cih"))), DEEP)
     assert sum(len(load()) for load in frame_batches([tmp_path], grey=True)) == 7
+
+
+def test_a_colour_cine_is_demosaiced_at_its_own_depth(tmp_path):
+    mosaic = np.tile(np.array([[4000, 2000], [2000, 500]], np.uint16), (2, 8, 8))
+    frames = frames_of(write_cine(tmp_path / "a.cine", mosaic, bayer=True), grey=False)
+    assert stacked(frames).mean(axis=(0, 1, 2)) == pytest.approx((4000, 2000, 500), abs=16)
+    assert (frames[1].time_s, frames[1].bit_depth) == (pytest.approx(1 / 5000), 12)
 
 
 def test_a_recording_without_its_header_says_so(tmp_path):

@@ -16,8 +16,7 @@ def check(
 
     The exit code is 1 if a file is unreadable.
     """
-    import json as jsonlib
-
+    from linelens.cli.output import show, show_json
     from linelens.core.console import say
     from linelens.core.text import for_terminal
     from linelens.data.audit import audit
@@ -34,8 +33,8 @@ def check(
         dataset = read_dataset(data, targets=unclear.targets, group=unclear.group)
     found = audit(dataset)
     if json:
-        print(jsonlib.dumps(found.as_dict(), indent=2))
+        show_json(found.as_dict())
     else:
-        for line in f"{describe(found.dataset, rules=False)}\n{found.summary()}".split("\n"):
-            print(for_terminal(line))
+        text = f"{describe(found.dataset, rules=False)}\n{found.summary()}"
+        show(f"{for_terminal(line)}\n" for line in text.split("\n"))
     raise typer.Exit(1 if found.unreadable else 0)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linelens.core.errors import DataError, SettingsError
+from linelens.core.layout import counted
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data import findings
 from linelens.data.dataset import Dataset
 from linelens.data.duplicates import SKETCH_SIDE, exact_pairs, merge_groups, near_pairs, sketch
-from linelens.data.listing import counted
 from linelens.data.pixels import map_frames
 from linelens.frames.colour import colourfulness, to_grey
 from linelens.frames.frame import Frame
@@ -191,7 +191,8 @@ def audit(dataset: Dataset) -> Audit:
     originals = is_still.copy()
     originals[exact[:, 1]] = False
     originals[is_still] &= sketches.any(axis=1)
-    near = np.flatnonzero(originals)[near_pairs(sketches[places[originals]])]
+    sketches = sketches[places[originals]]
+    near = np.flatnonzero(originals)[near_pairs(sketches)]
     return Audit(replace(dataset, groups=_regrouped(dataset, exact, near)), facts, faults, near)
 
 

@@ -44,7 +44,7 @@ def near_pairs(sketches: np.ndarray) -> np.ndarray:
     reach = min(_NEIGHBOURS, max(count // 3, 2))
     if count <= reach:
         return np.empty((0, 2), np.int64)
-    rows, distances = _neighbours(sketches - sketches.mean(axis=0), reach)
+    rows, distances = _neighbours(sketches, reach)
     close = distances[:, :-1] < np.minimum(_CLOSENESS * distances[:, -1:], np.sqrt(2 - 2 * _LEAST_CORRELATION))
     ends = close & (distances[:, 1:] > _GAP * distances[:, :-1])
     within = np.logical_or.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
@@ -59,7 +59,8 @@ def _leaves(points: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> I
         yield rows
         return
     ends = points[rng.choice(rows, 8)]
-    heights = points[rows] @ (ends[:4].sum(axis=0) - ends[4:].sum(axis=0))
+    direction = ends[:4].sum(axis=0) - ends[4:].sum(axis=0)
+    heights = np.concatenate([points[some] @ direction for some in np.array_split(rows, len(rows) // _LEAF)])
     for half in np.array_split(rows[np.argsort(heights)], 2):
         yield from _leaves(points, half, rng)
 
@@ -71,6 +72,7 @@ def _neighbours(points: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]
     for _ in range(1 if count <= _LEAF else _TREES):
         for leaf in _leaves(points, np.arange(count), rng):
             block = points[leaf]
+            block -= block.mean(axis=0)  # Small numbers lose less to rounding.
             lengths = np.einsum("ij,ij->i", block, block)
             apart = lengths[:, None] + lengths - 2 * block @ block.T
             np.fill_diagonal(apart, np.inf)

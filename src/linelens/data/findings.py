@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.data.dataset import SPLITS, Dataset
 from linelens.data.duplicates import exact_pairs, joined
-from linelens.data.listing import counted, some
+from linelens.data.listing import some
 
 PIXEL_TYPES = {1: "8-bit", 2: "16-bit", 4: "float"}
 """By the bytes in a sample."""

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from linelens.core.errors import DataError
+from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.data.dataset import SPLIT_NAMES, SPLITS
-from linelens.data.listing import Item, Listing, counted, encode_classes, some
+from linelens.data.listing import Item, Listing, encode_classes, some
 from linelens.data.masks import attach_masks, separate_masks
 from linelens.frames.files import walk
 

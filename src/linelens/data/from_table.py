@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.data.columns import find_column, inferred_targets, known_targets, named_targets
 from linelens.data.dataset import SPLIT_NAMES
-from linelens.data.listing import Item, Listing, counted
+from linelens.data.listing import Item, Listing
 from linelens.data.masks import attach_masks, masks_near
 from linelens.data.numbers import read_number
 from linelens.data.tables import Table, column_key, read_table

@@ -59,7 +59,3 @@ def some(names: Sequence[object], most: int = 5) -> str:
     """The first few of a list, for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

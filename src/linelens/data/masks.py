@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from linelens.data.listing import Item, counted, some
+from linelens.core.layout import counted
+from linelens.data.listing import Item, some
 from linelens.frames.files import entries, walk
 
 _MASK_FOLDERS = {"masks", "ground_truth", "groundtruth"}

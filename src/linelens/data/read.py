@@ -8,13 +8,14 @@ import numpy as np
 
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath
+from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.columns import split_kind
 from linelens.data.dataset import Dataset
 from linelens.data.from_folders import LABEL, list_folders
 from linelens.data.from_table import list_table
-from linelens.data.listing import Item, Listing, counted
+from linelens.data.listing import Item, Listing
 from linelens.data.tables import TABLE_SUFFIXES, column_key
 from linelens.frames.sources import file_spans, is_sequence
 

@@ -7,10 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from linelens.core.errors import SettingsError, did_you_mean
+from linelens.core.layout import counted
 from linelens.core.targets import Target, can_pass
 from linelens.core.text import name_key
 from linelens.data.dataset import SPLITS, Dataset
-from linelens.data.listing import counted, some
+from linelens.data.listing import some
 from linelens.data.tables import column_key
 
 

@@ -195,6 +195,9 @@ def _decoded_bytes(file: str) -> int:
 
 def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
+    # Freeing one large block teaches glibc to keep that much for reuse. Otherwise it returns each batch's memory
+    # to the system, and faulting it in again adds a third to the cost of a small JPEG.
+    np.empty(3 * BATCH_BYTES, np.uint8)
     files: list[str] = []
     weight = 0
     for path in paths:

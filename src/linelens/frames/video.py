@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 from linelens.core.errors import FrameError
 from linelens.frames.avi import raw_avi_spans
 from linelens.frames.colour import standard, upright
-from linelens.frames.frame import MAX_PIXELS, Frame, Span, batch_length, check_size, reason_for
+from linelens.frames.frame import MAX_PIXELS, Frame, Span, batch_length, reason_for
 from linelens.frames.opencv import opencv
 from linelens.frames.packets import DAMAGED, sound_packets
 from linelens.frames.stills import decode_jpeg
@@ -96,7 +96,10 @@ def video_spans(file: str, demuxer: str, grey: bool, threads: int) -> Iterator[S
         stream = video.streams.best("video")
         if not isinstance(stream, VideoStream) or stream.codec_context is None:
             raise FrameError("the file holds no video in a known codec")
-        check_size(stream.height, stream.width)
+        if not 0 < stream.height * stream.width <= MAX_PIXELS:  # FFmpeg reports a size that it refuses as 0.
+            raise FrameError(
+                f"the video's frame size is damaged, or over the limit of {MAX_PIXELS // 10**6} megapixels"
+            )
         direct = raw_avi_spans(file, stream) if demuxer == "avi" else None
         yield from direct or _decoded_spans(file, video, stream, grey, threads)
 
@@ -106,7 +109,8 @@ def _decoded_spans(file: str, video: InputContainer, stream: VideoStream, grey: 
     decoder.options = dict(_STRICT)
     decoder.thread_type = "AUTO"
     decoder.thread_count = min(threads + 1, 16) if threads > 1 else 1
-    bits = decoder.bits_per_coded_sample if decoder.name == "rawvideo" and decoder.pix_fmt == "gray16le" else 0
+    stretched = decoder.name == "rawvideo" and (decoder.pix_fmt or "").endswith("16le")
+    bits = decoder.bits_per_coded_sample if stretched else 0
     load = partial(_load, file, grey, bits if 8 < bits < 16 else None)
     length = batch_length(stream.height * stream.width * (1 if grey else 3))
     waiting: list[Timed] = []
