@@ -2,7 +2,12 @@ import csv
 
 import av
 import cv2
+from handmade import picture
 from samples import write_still, write_video
+
+import linelens
+from linelens.runtime.explain import explain
+from linelens.runtime.sheets import panel
 
 
 def test_stills_a_video_and_a_fault(cli, model_path, tmp_path):
@@ -28,3 +33,10 @@ def test_an_input_is_never_overwritten(cli, model_path, tmp_path):
     assert cli("explain", model_path, "sheet.png", "-o", ".").returncode == 0
     assert (tmp_path / "sheet.png").read_bytes() == before
     assert (tmp_path / "sheet-2.png").exists()
+
+
+def test_a_large_image_gets_a_close_up_of_its_defect(model_path):
+    image = picture(160, (1280, 1920))
+    image[320:640, 1280:1600] = 40
+    tiles = panel(explain(linelens.load(model_path), image))
+    assert tiles[60:-20, -300:-20].mean() == 40

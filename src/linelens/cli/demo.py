@@ -9,12 +9,13 @@ from typing import Annotated, Literal
 import typer
 
 from linelens.cli import options
-from linelens.cli.evaluate import evaluate
+from linelens.cli.output import show
 from linelens.cli.predict import predict
 from linelens.core.console import say
 from linelens.core.errors import SettingsError, needs_extra
 
 _MARK = ".linelens-demo"
+_ROWS_SHOWN = 8
 
 
 def _command(*words: str | Path) -> str:
@@ -36,6 +37,9 @@ def demo(
 
     import linelens
     from linelens.data.demo import draw_demo
+    from linelens.evaluation.wording import conclusion
+    from linelens.frames.sources import find_files
+    from linelens.runtime.listing import Listing
 
     out = out or Path(f"demo-{kind}")
     data, model, verdicts = out / f"{kind}-data", out / f"{kind}.onnx", out / f"{kind}-verdicts.csv"
@@ -51,14 +55,16 @@ def demo(
         "\n2/4  "
         + _command("train", data, "-o", model, "--good", "ok", "--model", "compact", "--minutes", f"{minutes:g}")
     )
-    linelens.train(data, out=model, model="compact", good="ok", minutes=minutes, threads=threads)
+    trained = linelens.train(data, out=model, model="compact", good="ok", minutes=minutes, threads=threads)
     say("\n3/4  " + _command("evaluate", model, data))
-    evaluate(model, data, threads=threads)
+    show(line + "\n" for line in conclusion(linelens.evaluate(trained, data)))
     per: Literal["frame", "file"] = "file" if kind == "weld" else "frame"
     say("\n4/4  " + _command("predict", model, test, "--per", per, "-o", verdicts))
     predict(model, [test], out=verdicts, per=per, threads=threads)
+    files = list(find_files([test]))
+    show(Listing(trained.card, "table", per == "file").text(trained.batches(files[:: len(files) // _ROWS_SHOWN])))
 
-    say(f"\nThese figures are for simulated images. Open the report, {model.with_suffix('.report.html')}, then try:")
+    say(f"These figures are for simulated images. Open the report, {model.with_suffix('.report.html')}, then try:")
     say("  " + _command("explain", model, test, "-o", out / f"{kind}-explained"))
     say("  " + _command("bench", model, test))
     say("  " + _command("train", "YOUR_FOLDER", "-o", "part.onnx", "--good", "YOUR_GOOD_CLASS"))

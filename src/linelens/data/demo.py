@@ -11,7 +11,7 @@ from linelens.frames.opencv import opencv
 
 cv2 = opencv()
 CASTING_SIDE = 160
-CASTINGS_PER_CLASS = {"train": 300, "test": 60}
+CASTINGS_PER_CLASS = {"train": 300, "val": 100, "test": 60}
 WELD_HW = (192, 96)
 WELDS = {"train": 40, "test": 8}
 WELD_FRAMES, WELD_FPS = 30, 500
@@ -66,15 +66,15 @@ def _casting(random: np.random.Generator, defective: bool) -> np.ndarray:
         where = random.uniform(0, 2 * np.pi)
         if random.random() < 0.25:
             spread = (1 - np.cos(angle - where)) / random.uniform(0.01, 0.03)
-            rim += np.exp(-(spread**2)) * (8 + 2.5 * np.sin(angle * 31))
+            rim += np.exp(-(spread**2)) * (9 + 2.5 * np.sin(angle * 31))
             continue
-        reach, size = random.choice([22, 40, 57]) + random.uniform(-2, 2), random.uniform(3.2, 5.5)
+        reach, size = random.choice([26, 40, 56]) + random.uniform(-2, 2), random.uniform(4.5, 7)
         dx, dy = x - reach * np.cos(where), y - reach * np.sin(where)
         inside = size * (
             1 + 0.1 * np.sin(np.multiply.outer(np.arctan2(dy, dx), (2, 3)) + np.array([where, size])).sum(axis=-1)
         ) - np.hypot(dx, dy)
         lip = np.exp(-((inside + 1) ** 2)) * (dx * np.cos(light) + dy * np.sin(light)) / size
-        metal = metal * (1 - 0.8 * _step(inside)) - 45 * lip
+        metal = metal * (1 - 0.88 * _step(inside)) - 45 * lip
     shadow = _step(66 - np.hypot(x + 4 * np.cos(light), y + 4 * np.sin(light)), 6)
     table = (212 + 0.12 * radius * facing) * (1 - 0.4 * shadow)
     part = _step(rim - radius)

@@ -108,7 +108,7 @@ def trade_off(good_risks: np.ndarray, bad_risks: np.ndarray, band: Band, noun: s
 
 def curves(lines: Mapping[str, tuple[Records, str]], ylabel: str) -> str | None:
     """A line against the epoch for each label's records and key, unless that is missing or always 0."""
-    series = {}
+    series: dict[str, tuple[np.ndarray, str]] = {}
     for place, (label, (records, key)) in enumerate(lines.items()):
         points = [(record["epoch"], record[key]) for record in records if record.get(key) is not None]
         if any(value for _, value in points):
@@ -123,7 +123,7 @@ def curves(lines: Mapping[str, tuple[Records, str]], ylabel: str) -> str | None:
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="epoch", ylabel=ylabel, xlim=(0, None))
-        figure.legend(drawn, map(for_terminal, series), loc="outside upper center", ncols=2, fontsize=8)
+        figure.legend(drawn, [for_terminal(label) for label in series], loc="outside upper center", ncols=2, fontsize=8)
         return _url(figure)
 
 

@@ -36,7 +36,7 @@ class Explanation:
 
     @property
     def boxes_xyxy(self) -> np.ndarray:
-        """(findings, 4) integers: the windows that saw a defect, joined where they overlap."""
+        """(findings, 4) integers: the windows that saw a defect, joined where they touch."""
         return _joined(_corners(self.paths[self.paths[..., 4] > SAW_DEFECT])).round().astype(np.int64)
 
     def picture(self) -> np.ndarray:
@@ -54,11 +54,11 @@ class Explanation:
             scale = self.card.thresholds.heat.get(name) or 1.0
             overlay.draw_heat(picture[top : top + height, left : left + width], self.heat[name] / np.float32(scale))
         overlay.draw_paths(picture, _corners(self.paths), self.paths[..., 4] > SAW_DEFECT)
-        overlay.draw_boxes(picture, self.boxes_xyxy)
+        overlay.draw_findings(picture, self.boxes_xyxy)
         return picture
 
     def peak_xy(self, target: str | None = None) -> tuple[int, int] | None:
-        """Where the evidence is strongest; for agents, the surest window's centre. None if there is no evidence."""
+        """Where the heat is strongest, or else the centre of the surest window. None if there is no evidence."""
         heat = self.heat.get(self._target(target))
         if heat is not None and heat.any():
             row, column = divmod(int(np.abs(heat).argmax()), heat.shape[1])
@@ -131,7 +131,7 @@ def _covered_area(boxes_xyxy: np.ndarray) -> float:
 def _joined(boxes_xyxy: np.ndarray) -> np.ndarray:
     joined = np.zeros((0, 4))
     for box in boxes_xyxy:
-        while (overlap := ((joined[:, :2] < box[2:]) & (box[:2] < joined[:, 2:])).all(axis=1)).any():
+        while (overlap := ((joined[:, :2] <= box[2:] + 0.5) & (box[:2] <= joined[:, 2:] + 0.5)).all(axis=1)).any():
             members = np.vstack([joined[overlap], box])
             joined, box = joined[~overlap], np.r_[members[:, :2].min(axis=0), members[:, 2:].max(axis=0)]
         joined = np.vstack([joined, box])

@@ -25,7 +25,7 @@ def _stroke(picture: np.ndarray) -> int:
     return max(1, round((picture.shape[0] * picture.shape[1]) ** 0.5 / 500))
 
 
-def draw_boxes(picture: np.ndarray, boxes_xyxy: np.ndarray, colour: tuple[int, int, int] = _FINDING) -> None:
+def _draw_boxes(picture: np.ndarray, boxes_xyxy: np.ndarray, colour: tuple[int, int, int]) -> None:
     for left, top, right, bottom in boxes_xyxy.round().astype(int).tolist():
         cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), colour, _stroke(picture))
 
@@ -36,5 +36,10 @@ def draw_paths(picture: np.ndarray, windows_xyxy: np.ndarray, marked: np.ndarray
     for centres in ((windows_xyxy[..., :2] + windows_xyxy[..., 2:]) / 2).round().astype(np.int32):
         cv2.polylines(picture, [centres], False, _PLAIN, stroke, cv2.LINE_AA)
         cv2.circle(picture, centres[0].tolist(), 2 * stroke, _PLAIN, cv2.FILLED, cv2.LINE_AA)
-    draw_boxes(picture, windows_xyxy[~marked], _PLAIN)
-    draw_boxes(picture, windows_xyxy[marked], _MARKED)
+    _draw_boxes(picture, windows_xyxy[~marked], _PLAIN)
+    _draw_boxes(picture, windows_xyxy[marked], _MARKED)
+
+
+def draw_findings(picture: np.ndarray, boxes_xyxy: np.ndarray) -> None:
+    """Frame each box in yellow, a little outside it, so that the windows in it stay visible."""
+    _draw_boxes(picture, boxes_xyxy + 3 * _stroke(picture) * np.array([-1, -1, 1, 1]), _FINDING)

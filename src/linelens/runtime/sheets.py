@@ -16,6 +16,7 @@ _VERDICT_INK = {"pass": (34, 132, 79), "reject": (200, 55, 45), "review": (184, 
 _LINE, _GAP = 20, 6
 _TILE_AREA, _TILE_LONGEST, _TILE_MIN_WIDTH = 360 * 360, 720, 180
 _SHEET_WIDTH = 2000
+_CLOSE_UP_FROM = 3  # reduced by more than this, a small defect no longer shows
 
 
 def _caption(text: str, width: int, ink: tuple[int, int, int] = _INK) -> np.ndarray:
@@ -29,22 +30,40 @@ def _padded(picture: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.copyMakeBorder(picture, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(_PAPER,) * 3)
 
 
-def _tile(picture: np.ndarray, caption: str) -> np.ndarray:
+def _tile_hw(picture: np.ndarray) -> tuple[int, int]:
+    """Even sizes, which video needs."""
     height, width = picture.shape[:2]
     scale = min((_TILE_AREA / (height * width)) ** 0.5, _TILE_LONGEST / max(height, width))
-    height, width = (2 * max(1, round(side * scale / 2)) for side in (height, width))  # video needs even sizes
-    small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    return 2 * max(1, round(height * scale / 2)), 2 * max(1, round(width * scale / 2))
+
+
+def _tile(picture: np.ndarray, caption: str, size_hw: tuple[int, int]) -> np.ndarray:
+    height, width = size_hw
+    method = cv2.INTER_AREA if height < len(picture) else cv2.INTER_LINEAR
+    small = cv2.resize(picture, (width, height), interpolation=method)
     width = max(width, _TILE_MIN_WIDTH) + _GAP
     return np.vstack([_caption(caption, width), _padded(small, height + _GAP, width)])
 
 
+def _close_up(picture: np.ndarray, peak_xy: tuple[int, int] | None, size_hw: tuple[int, int]) -> np.ndarray:
+    """A tile at twice the source's resolution; blank where there is no evidence to look at."""
+    if peak_xy is None:
+        return _tile(np.full((1, 1, 3), _PAPER, np.uint8), "", size_hw)
+    half = np.array(size_hw) // 2
+    top, left = np.clip(peak_xy[::-1] - half // 2, 0, picture.shape[:2] - half)
+    return _tile(picture[top : top + half[0], left : left + half[1]], "close-up at {}, {}".format(*peak_xy), size_hw)
+
+
 def panel(explanation: Explanation, note: str = "") -> np.ndarray:
     """The image and its overlay for each target, side by side under the verdict. Not for a fault."""
-    result = explanation.result
+    result, picture = explanation.result, explanation.picture()
+    size_hw = _tile_hw(picture)
     if explanation.paths.size:
         note = f"{note} {explanation.seen_share:.1%} seen in windows".strip()
-    tiles = [_tile(explanation.picture(), note)]
-    tiles += [_tile(explanation.overlay(name), f"{name}: {told(result, name)}") for name in result.outputs]
+    tiles = [_tile(picture, note, size_hw)]
+    tiles += [_tile(explanation.overlay(name), f"{name}: {told(result, name)}", size_hw) for name in result.outputs]
+    if len(picture) > _CLOSE_UP_FROM * size_hw[0]:
+        tiles.append(_close_up(picture, explanation.peak_xy(), size_hw))
     row = np.hstack(tiles)
     title = ": ".join(filter(None, (Path(result.file).name, result.verdict, result.reason)))
     return np.vstack([_caption(title, row.shape[1], _VERDICT_INK.get(result.verdict, _INK)), row])
