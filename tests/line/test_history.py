@@ -15,6 +15,7 @@ from line.rig import BAD, GOOD, UNSURE, free_port, stored, until
 
 import linelens
 from linelens.core.errors import SettingsError
+from linelens.data.read import read_dataset
 
 BIG = {"size_hw": (128, 192)}
 
@@ -121,6 +122,7 @@ def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, mod
     zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)).extractall(tmp_path / "set")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "set" / "labels.csv").read_text("utf-8"))))
     assert [row["state"] for row in rows] == ["bad", "ok", "rayé/2"]
+    assert read_dataset(tmp_path / "set").targets[0].classes == ("bad", "ok", "rayé/2")
     levels = [linelens.load(model_path).predict(tmp_path / "set" / row["file"]).outputs["level"] for row in rows]
     assert levels == pytest.approx([answer["level"] for answer in answers[:3]], rel=1e-6)
 

@@ -3,7 +3,9 @@
 import asyncio
 import socket
 import struct
+import threading
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,8 @@ from handmade import picture
 from line.rig import BAD, FAULT, GOOD, PASS, REJECT, REVIEW, UNSURE, free_port, image, until
 
 from linelens.core.errors import SettingsError
+from linelens.frames.files import walk
+from linelens.line.sources import hot_folder
 
 
 def test_each_trigger_gets_one_numbered_result_that_was_stored_first(start, folder):
@@ -33,6 +37,15 @@ def test_each_trigger_gets_one_numbered_result_that_was_stored_first(start, fold
         assert not any(line.plc.read()[4:])
 
 
+def test_the_client_in_the_docs_accepts_a_good_part(start, folder):
+    (folder / "part.png").write_bytes(image(GOOD))
+    line, names = start(folder, source={"trigger": "software", "loop": True}, modbus={}), {}
+    line.plc.wait("ready")
+    page = (Path(__file__).parents[2] / "docs" / "plc.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0].replace("5020", str(line.ports["modbus"])), names)
+    assert (names["accepted"], line.plc.read().ready) == (True, 1)
+
+
 def test_a_file_from_before_the_trigger_does_not_serve_it(start, folder):
     line = start(folder, modbus={})
     line.plc.wait("ready")
@@ -43,6 +56,16 @@ def test_a_file_from_before_the_trigger_does_not_serve_it(start, folder):
     assert line.plc.read()[:2] == (0, 1)
     (folder / "later.png").write_bytes(image(BAD))
     assert line.plc.collect().verdict == REJECT
+
+
+def test_a_file_written_during_a_slow_scan_serves_the_trigger(start, folder, monkeypatch):
+    line, written = start(folder, modbus={}), threading.Event()
+    line.plc.wait("ready")
+    monkeypatch.setattr(hot_folder, "walk", lambda root: written.wait(60) and walk(root))
+    line.plc.trigger(1)
+    (folder / "part.png").write_bytes(image(GOOD))
+    written.set()
+    assert line.plc.collect().verdict == PASS
 
 
 def test_a_trigger_without_a_frame_is_a_fault_at_its_deadline(start):
@@ -124,7 +147,7 @@ def test_the_gate_gives_one_verdict_by_the_per_file_rule(start, levels, verdict)
 @pytest.fixture
 def weld_line(start, tmp_path):
     np.save(tmp_path / "weld.npy", np.stack([picture(GOOD, seed=seed) for seed in range(50)]))
-    line = start(tmp_path / "weld.npy", source={"rate": 200, "loop": True, "queue_mb": 1}, modbus={})
+    line = start(tmp_path / "weld.npy", source={"rate": 200, "loop": True}, modbus={})
     line.plc.wait("ready")
     return line
 

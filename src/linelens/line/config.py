@@ -47,7 +47,7 @@ class SourceConfig(Section):
     """A camera with no new picture for this long is lost; a file that stays undecodable this long is a fault."""
     delay_ms: NotNegative | None = None
     """The longest time from the start of exposure to a frame's arrival. Each kind of camera has a default."""
-    settle_ms: NotNegative = 1000.0
+    settle_ms: NotNegative = 500.0
     """How long a hot-folder file must stay unchanged, if decoding cannot prove that it is complete."""
     allow_repeats: bool = False
     """Judge RTSP and USB frames that equal the one before, which otherwise mean a frozen camera."""

@@ -157,7 +157,7 @@ class Monitor:
     def _watch(self) -> None:
         if self.source:
             self.source.watch()
-        self._commit([], self.handshake.expire())
+        self._commit([], self.handshake.expire(self.history.problem))
 
     def _keep_house(self) -> None:
         self.images.flush()

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from linelens.core.console import say
+from linelens.core.errors import needs_extra
 from linelens.line.background import Background, log
 from linelens.line.config import Config
 from linelens.line.history.store import History
@@ -45,8 +46,8 @@ def running(model: Model, config: Config) -> Iterator[Line]:
         stack.callback(web.stop)
         targets = monitor.model.card.targets
         if config.opcua:
-            from linelens.line.plc.opcua import serve_opcua  # asyncua takes a second to import
-
+            with needs_extra("line"):
+                from linelens.line.plc.opcua import serve_opcua  # asyncua takes a second to import
             server = serve_opcua(monitor.handshake, config.opcua, targets, history.folder / "opcua")
             ports["opcua"] = background.serve("opcua", server)
         if config.modbus:

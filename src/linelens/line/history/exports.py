@@ -8,6 +8,7 @@ from typing import IO
 import msgspec
 
 from linelens.core.errors import DataError
+from linelens.frames.files import STILL_SUFFIXES, suffix_of
 from linelens.line.entry import provenance
 from linelens.line.history.corrections import labels_of
 from linelens.line.history.images import Images
@@ -54,8 +55,10 @@ def write_dataset(history: History, images: Images, file: IO[bytes]) -> None:
 
 
 def _group(history: History, result_id: int) -> str:
-    """Images of one part or one video are near copies, and must stay on one side of a split."""
+    """Images of one part, or of one minute of a video or camera, are near copies: a split keeps them together."""
     [record] = history.records("WHERE results.id = ?", result_id)
     if record["part_id"]:
         return f"part {record['part_id']}"
-    return f"video {record['file']}" if record["file"] and record["frame"] else f"result {result_id}"
+    if not record["file"] or suffix_of(str(record["file"])) in STILL_SUFFIXES:
+        return f"result {result_id}"
+    return f"{str(record['judged_at'])[:16]} {record['file']}"

@@ -23,6 +23,7 @@ from linelens.line.sources.base import Source, SourceError
 
 _POLL_S = 0.02
 _SCAN_WAIT_S = 0.1
+_EAGER_S = 5.0
 _SELF_CHECKING = JPEG_SUFFIXES | {".png"}
 """Decoding one of these proves that it is complete. A half-filled BMP of the right length decodes without complaint."""
 
@@ -36,7 +37,6 @@ class _Pending:
 
     stamp: Stamp
     taken: float
-    """The start of the last scan that did not show it."""
     changed: float
     tried: bool = False
 
@@ -58,15 +58,16 @@ class HotFolder(Source):
         super().__init__(config, view)
         self._root, self._history = Path(config.address).resolve(), history
         self._own = os.path.join(history.folder.resolve(), "images", "")  # noqa: PTH118
+        self._is_local = self._root.stat().st_dev == history.folder.stat().st_dev
         self._handled: dict[Path, Stamp] = {}
         self._pending: dict[Path, _Pending] = {}
         self._unstored: deque[Path] = deque()
-        self._scanned = -math.inf
+        self._scanned = self._triggered = self._newest_taken = -math.inf
         self._wanted, self._scan_done = threading.Event(), threading.Condition()
 
     def trigger(self) -> None:
         """Scan now, so that a file written right after the trigger can be told from those before it."""
-        now = time.perf_counter()
+        self._triggered = now = time.perf_counter()
         self._wanted.set()
         with self._scan_done:
             self._scan_done.wait_for(lambda: self._scanned >= now, _SCAN_WAIT_S)
@@ -80,7 +81,9 @@ class HotFolder(Source):
                     break
                 self._try(path, pending, stop)
             self.idle(min((pending.taken for pending in self._pending.values()), default=self._scanned))
-            self._wanted.wait(min(max(_POLL_S, 4 * scan_s), self.config.timeout_s / 4))
+            # A large folder is scanned less often, except while a trigger waits for its file.
+            is_awaited = self._triggered > self._newest_taken and time.perf_counter() - self._triggered < _EAGER_S
+            self._wanted.wait(_POLL_S / 4 if is_awaited else min(max(_POLL_S, 4 * scan_s), self.config.timeout_s / 4))
 
     def _scan(self) -> float:
         """Bring `_pending` up to date, and return the seconds that it took."""
@@ -98,7 +101,7 @@ class HotFolder(Source):
                 before[path] = _Pending(stamp, -math.inf, now)
         for path, stamp in stamps.items():
             if stamp != self._handled.get(path):
-                old = before.get(path) or _Pending(stamp, self._scanned, now)
+                old = before.get(path) or _Pending(stamp, self._earliest(stamp), now)
                 self._pending[path] = old if old.stamp == stamp else _Pending(stamp, old.taken, now)
         if stamps:  # a share that has dropped looks like an empty folder
             self._forget(self._handled.keys() - stamps.keys())
@@ -106,6 +109,12 @@ class HotFolder(Source):
             self._scanned = started
             self._scan_done.notify_all()
         return now - started
+
+    def _earliest(self, stamp: Stamp) -> float:
+        """When a file that this scan is the first to show can have come. A share's clock is not to be trusted."""
+        age_s = time.time() - stamp[2] / 1e9
+        is_dated = self._is_local and age_s >= 0 and self._scanned > -math.inf
+        return max(self._scanned, time.perf_counter() - age_s) if is_dated else self._scanned
 
     def _forget(self, deleted: set[Path]) -> None:
         """Keep memory and the history from growing with files that are gone. A folder that is gone may come back."""
@@ -172,7 +181,7 @@ class HotFolder(Source):
             if not entry.id:
                 self._unstored.append(path)
 
-        shot.reply = judge_again_if_lost
+        shot.reply, self._newest_taken = judge_again_if_lost, max(self._newest_taken, shot.taken)
         while not (self.inbox.wait_for_room(0.1) or stop.is_set()):
             self.alive()
         if not stop.is_set():

@@ -86,7 +86,7 @@ function render(status) {
   byId("counts").replaceChildren(...verdicts.map((verdict) => tile(verdict, whole(counts[verdict]), verdict)));
   byId("figures").replaceChildren(
     // Rounded down, so that one reject in many never reads as 100%.
-    tile(`yield of ${status.unit}`, status.yield === null ? "–" : `${(Math.floor(1000 * status.yield) / 10).toFixed(1)}%`),
+    tile(status.unit === "parts" ? "part yield" : "yield", status.yield === null ? "–" : `${(Math.floor(1000 * status.yield) / 10).toFixed(1)}%`),
     tile("frames/s", status.frames_per_s < 10 ? status.frames_per_s.toFixed(1) : whole(status.frames_per_s)),
     tile("latency", milliseconds(status.latency_ms.p50)),
     tile("p99", milliseconds(status.latency_ms.p99)),
