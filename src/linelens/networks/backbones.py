@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from linelens.core.errors import SettingsError, did_you_mean
-from linelens.networks.base import Blueprint, planes
+from linelens.networks.base import Blueprint
 from linelens.networks.pooled import PooledNetwork
 from linelens.networks.weights import fetch_weights
 
@@ -22,8 +22,8 @@ class Backbone(nn.Module):
         self.scale = nn.Buffer((1 / (255 * deviation))[:, None, None])
         self.shift = nn.Buffer((-mean / deviation)[:, None, None])
 
-    def forward(self, images: Tensor) -> Tensor:
-        scaled = planes(images) * self.scale + self.shift
+    def forward(self, pixels: Tensor) -> Tensor:
+        scaled = pixels * self.scale + self.shift
         maps = getattr(self.network, "forward_features", self.network)(scaled)
         if maps.ndim == 3:  # a transformer's tokens
             tokens = maps[:, getattr(self.network, "num_prefix_tokens", 0) :]
@@ -90,7 +90,7 @@ def build_backbone(blueprint: Blueprint) -> PooledNetwork:
         (_shufflenet_body(blueprint), "") if blueprint.options.model == SHUFFLENET else _timm_body(blueprint)
     )
     with torch.no_grad():
-        width = body.eval()(torch.zeros(1, *blueprint.size_hw, blueprint.channels)).shape[1]
+        width = body.eval()(torch.zeros(1, blueprint.channels, *blueprint.size_hw)).shape[1]
     network = PooledNetwork(blueprint, body.train(), width)
     network.weights_licence = licence
     return network

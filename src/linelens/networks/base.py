@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from linelens.core.targets import Target, score_slices
 from linelens.networks.options import NetworkOptions
+from linelens.networks.uncut import Uncut
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Batch(NamedTuple):
     """(B, h, w, C): reduced images, for families with an `overview_factor`."""
     masks: Tensor | None = None
     """(B, h, w, 1), 0 to 1: where the defects are. All zero on a bad part means not known."""
+    uncut: Uncut | None = None
+    """In training with overviews, this stands for the images, and `images` is empty."""
 
 
 class Objective(Protocol):
@@ -115,4 +118,4 @@ def mask_loss(suspicion: Tensor, masks: Tensor, good: Tensor) -> Tensor:
     clear = ~near & (good | inside.flatten(1).any(1))[:, None, None]
     misses = (nn.functional.softplus(-suspicion) * inside).sum() / inside.sum().clamp(min=1)
     alarms = (nn.functional.softplus(suspicion) * clear).flatten(1)
-    return misses + alarms.mean() + alarms.topk(min(64, -(-alarms.shape[1] // 32))).values.mean()
+    return misses + alarms.mean() + alarms.topk(-(-alarms.shape[1] // 32)).values.mean()

@@ -8,7 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from linelens.networks.base import Blueprint, planes
+from linelens.networks.base import Blueprint
 from linelens.networks.pooled import PooledNetwork
 
 PATCH = 4
@@ -23,11 +23,10 @@ class Stem(nn.Module):
         self.weight = nn.Parameter(torch.randn(width, channels, PATCH, PATCH) / (2 * PATCH * channels**0.5))
         self.rest = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor) -> Tensor:
+        """From planes (B, C, H, W) on a scale of 0 to 255."""
         weight = (self.weight / 64).to(memory_format=torch.channels_last)
-        return self.rest(
-            nn.functional.conv2d(planes(images), weight, -2 * self.weight.sum((1, 2, 3)), PATCH, self.padding)
-        )
+        return self.rest(nn.functional.conv2d(pixels, weight, -2 * self.weight.sum((1, 2, 3)), PATCH, self.padding))
 
 
 def block(inputs: int, width: int, stride: int, dilation: int = 1) -> nn.Module:

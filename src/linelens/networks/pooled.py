@@ -3,11 +3,21 @@
 import torch
 from torch import Tensor, nn
 
-from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, defect_logit, good_and_bad, mask_loss
+from linelens.networks.base import (
+    Answer,
+    Batch,
+    Blueprint,
+    Network,
+    Objective,
+    defect_logit,
+    good_and_bad,
+    mask_loss,
+    planes,
+)
 
 
 class PooledNetwork(Network):
-    """`body` maps images (B, H, W, C) to a feature map (B, width, h, w)."""
+    """`body` maps pixels (B, C, H, W) to a feature map (B, width, h, w)."""
 
     def __init__(self, blueprint: Blueprint, body: nn.Module, width: int) -> None:
         super().__init__(blueprint)
@@ -23,7 +33,7 @@ class PooledNetwork(Network):
         self.heat_offset = nn.Parameter(torch.zeros(blueprint.outputs))
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
-        return self.read(self.body(images).float())
+        return self.read(self.body(planes(images)).float())
 
     def read(self, maps: Tensor) -> Answer:
         """The answer for a feature map (B, width, h, w)."""

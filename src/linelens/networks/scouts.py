@@ -21,6 +21,7 @@ from linelens.networks.base import (
 from linelens.networks.compact import PATCH, Stem, block
 from linelens.networks.policy import policy_loss
 from linelens.networks.team import Team, Walk
+from linelens.networks.uncut import Uncut
 
 CELL = 2 * PATCH
 """Overview pixels along one side of a cell of the suspicion map."""
@@ -37,18 +38,36 @@ def peaks(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, torch.stack([rows.clamp(max=scores.shape[1] - 1), cells - rows * scores.shape[2]], -1)
 
 
+def whole_cells(overviews: Tensor) -> Tensor:
+    """Overviews (B, H, W, C) as planes (B, C, H', W'), with their edges repeated to fill whole cells."""
+    below, beside = ((side + CELL - 1) // CELL * CELL - side for side in overviews.shape[1:3])
+    return nn.functional.pad(planes(overviews), (0, beside, 0, below), "replicate")
+
+
 def by_cell(maps: Tensor) -> Tensor:
-    """The maximum of overview-sized maps (B, 1, H, W) in each cell (B, h, w). Cell (0, 0) is centred on the corner."""
-    rows, columns = (side // PATCH // 2 + 1 for side in maps.shape[2:])
-    padded = nn.functional.pad(maps, (CELL // 2, CELL, CELL // 2, CELL))
-    return nn.functional.max_pool2d(padded, CELL)[:, 0, :rows, :columns]
+    """The maximum of maps (B, 1, H', W') in each cell (B, h, w)."""
+    return maps[:, 0].unflatten(1, (-1, CELL)).amax(2).unflatten(2, (-1, CELL)).amax(3)
 
 
 def oddness(overviews: Tensor) -> Tensor:
     """How far each cell (B, h, w) stands out from its surroundings. It guides scouts that have no masks."""
-    grey = planes(overviews).mean(1, keepdim=True)
-    coarse = nn.functional.avg_pool2d(grey, CELL, ceil_mode=True)
-    return by_cell((grey - nn.functional.interpolate(coarse, grey.shape[2:], mode="bilinear")).abs())
+    grey = whole_cells(overviews).mean(1, keepdim=True)
+    means = grey.unflatten(2, (-1, CELL)).mean(3).unflatten(3, (-1, CELL)).mean(4)
+    around = nn.functional.avg_pool2d(means, 3, 1, 1, count_include_pad=False)[:, 0]
+    return torch.maximum(by_cell(grey) - around, by_cell(-grey) + around)
+
+
+def at_cells(maps: Tensor, cells: Tensor) -> Tensor:
+    """Maps (B, h, w) read at cells (B, N, 2)."""
+    return maps.flatten(1).gather(1, cells[..., 0] * maps.shape[2] + cells[..., 1])
+
+
+def _start_loss(alarm: Tensor, cells: Tensor, drawn: Tensor, good: Tensor) -> Tensor:
+    """Masks tell each scout whether its own first window held a defect."""
+    hit = at_cells(drawn, cells) > 0
+    clear = (at_cells(nn.functional.max_pool2d(drawn, 3, 1, 1), cells) == 0) & (good | hit.any(1))[:, None]
+    misses, alarms = nn.functional.softplus(-alarm) * hit, nn.functional.softplus(alarm) * clear
+    return misses.sum() / hit.sum().clamp(min=1) + alarms.sum() / clear.sum().clamp(min=1)
 
 
 class Scouts(Network):
@@ -62,18 +81,18 @@ class Scouts(Network):
         # A small overview can afford a deeper locator, which sees more context.
         deep = pixels / self.overview_factor**2 <= OVERVIEW_PIXELS / 2
         layers = [block(16, 32, 2), block(32, 32, 1), block(32, 32, 1, 2)] if deep else [block(16, 16, 2)]
-        self.survey = nn.Sequential(Stem(blueprint.channels, 16, (2, 2)), *layers)
+        self.survey = nn.Sequential(Stem(blueprint.channels, 16, (0, 0)), *layers)
         self.suspect = nn.Conv2d(32 if deep else 16, 1, 1)
+        self.trust = nn.Parameter(torch.tensor(0.3))  # how much the overview's opinion counts in the vote
         self.team = Team(blueprint, local=True)
 
     def _locate(self, overviews: Tensor) -> tuple[Tensor, Tensor]:
         """Defect log-odds (B, h, w) of the cells, and the overview's mean features."""
-        maps = self.survey(overviews)
+        maps = self.survey(whole_cells(overviews))
         return self.suspect(maps)[:, 0].float(), nn.functional.adaptive_avg_pool2d(maps.float(), 1).flatten(1)
 
-    def _visit(self, images: Tensor, cells: Tensor) -> Walk:
-        # The stem's padding of 2 centres cell (0, 0) on the overview's corner.
-        return self.team(images, cells * (CELL * self.overview_factor))
+    def _visit(self, images: Tensor | Uncut, cells: Tensor) -> Walk:
+        return self.team(images, (cells * CELL + CELL // 2) * self.overview_factor)
 
     def _vote(self, outputs: Tensor) -> Tensor:
         """Scouts' outputs (B, N, K) to (B, K). One scout that sees a defect outvotes all that see none."""
@@ -82,14 +101,16 @@ class Scouts(Network):
             own = outputs[..., span]
             if target.good:
                 own = own - own[..., target.classes.index(target.good[0]), None]
-            votes.append(own.amax(1) if target.is_class else own.mean(1))
+            # A soft maximum lets every scout learn, where a hard one would teach only the loudest.
+            soft_maximum = (own * own.softmax(1)).sum(1)
+            votes.append(soft_maximum if target.is_class else own.mean(1))
         return torch.cat(votes, 1)
 
     def _with_suspicion(self, walk: Walk, suspicion: Tensor, cells: Tensor) -> Tensor:
         """Each scout's outputs (B, N, T, K), with the overview's opinion of its start added to the bad classes."""
-        at_start = suspicion.flatten(1).gather(1, cells[..., 0] * suspicion.shape[2] + cells[..., 1])
+        at_start = at_cells(suspicion, cells)
         bad = [float(bool(t.good) and name not in t.good) for t in self.targets for name in t.classes or ("",)]
-        return walk.outputs.float() + at_start.detach()[..., None, None] * at_start.new_tensor(bad)
+        return walk.outputs.float() + (self.trust * at_start.detach())[..., None, None] * at_start.new_tensor(bad)
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
         assert overviews is not None
@@ -106,18 +127,21 @@ class Scouts(Network):
         )
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
-        assert batch.overviews is not None
+        assert batch.overviews is not None and batch.uncut
         suspicion, _ = self._locate(batch.overviews)
         good, bad = good_and_bad(batch.labels, self.targets)
         with torch.no_grad():
-            drawn = torch.zeros_like(suspicion) if batch.masks is None else by_cell(planes(batch.masks))
+            drawn = torch.zeros_like(suspicion) if batch.masks is None else by_cell(whole_cells(batch.masks))
             hints = oddness(batch.overviews) + 1e3 * drawn
             cells = torch.cat([peaks(hints, self.count)[1], peaks(suspicion, -(-self.count // 2))[1]], 1)
-        walk = self._visit(batch.images, cells)
+        walk = self._visit(batch.uncut, cells)
         outputs = self._with_suspicion(walk, suspicion, cells)
         losses = torch.stack([objective(self._vote(step), batch.labels) for step in outputs.unbind(2)], 1)
         loss = losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
         loss = loss + 0.1 * policy_loss(walk, -losses.diff(dim=1, prepend=losses[:, :1])[:, None], self.options)
+        alarm = defect_logit(outputs[:, :, 0], self.targets)
+        if alarm is not None and batch.masks is not None:
+            loss = loss + _start_loss(alarm, cells, drawn, good)
         return loss + mask_loss(suspicion, self._places(walk, cells, drawn, bad), good)
 
     @torch.no_grad()

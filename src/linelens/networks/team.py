@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from linelens.networks.base import Blueprint
+from linelens.networks.uncut import Uncut, cut
 
 DIRECTIONS = ((-1, 0), (1, 0), (0, -1), (0, 1))
 STEP_LENGTHS = (0.5, 1.0, 2.0)
@@ -56,8 +57,8 @@ def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.CELU(), nn.Linear(hidden, outputs))
 
 
-def window_cnn(channels: int, window: int, *, normalised: bool) -> nn.Module:
-    """Eq. 2: three convolutions and two poolings."""
+def window_cnn(channels: int, window: int, *, normalised: bool, anywhere: bool) -> nn.Module:
+    """Eq. 2: three convolutions and two poolings. With `anywhere`, a feature counts alike all over the window."""
 
     def convolve(inputs: int, width: int, kernel: int, stride: int = 1) -> list[nn.Module]:
         return [nn.Conv2d(inputs, width, kernel, stride, 1), nn.BatchNorm2d(width) if normalised else nn.Identity()]
@@ -68,7 +69,8 @@ def window_cnn(channels: int, window: int, *, normalised: bool) -> nn.Module:
         *(*convolve(channels, 16, 4, 2), pool, relu),
         *(*convolve(16, 16, 3), pool, relu),
         *(*convolve(16, 32, 3), relu),
-        *(nn.Flatten(), nn.Linear(32 * side * side, FEATURES), nn.CELU()),
+        nn.MaxPool2d(side) if anywhere else nn.Identity(),
+        *(nn.Flatten(), nn.Linear(32 if anywhere else 32 * side * side, FEATURES), nn.CELU()),
     )
 
 
@@ -92,7 +94,7 @@ class Team(nn.Module):
         self.actions = nn.Buffer(torch.tensor(actions), persistent=False)  # (A, 4): the step, then the shape
         self.samples = nn.Buffer(torch.arange(self.window) - self.window // 2, persistent=False)
         inputs = FEATURES + MESSAGE + PLACE  # Eq. 16
-        self.see = window_cnn(blueprint.channels, self.window, normalised=options.estimator == "fast")
+        self.see = window_cnn(blueprint.channels, self.window, normalised=options.estimator == "fast", anywhere=local)
         self.place = nn.Sequential(nn.Linear(4, PLACE), nn.CELU())  # Eq. 3, 4; the window's shape joins its place
         self.predict = PaperGRU(inputs, self.hidden)  # Eq. 9
         self.classify = two_layers(self.hidden, self.hidden, blueprint.outputs)  # Eq. 10
@@ -101,15 +103,13 @@ class Team(nn.Module):
         self.speak = two_layers(2 * self.hidden, self.hidden, MESSAGE)  # Eq. 15
         self.query_key = nn.Linear(2 * self.hidden, 2 * MESSAGE) if options.attention else None
 
-    def observe(self, images: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
+    def observe(self, images: Tensor | Uncut, centres: Tensor, strides: Tensor) -> Tensor:
         """Eq. 1: cut windows (B*N, C, w, w) out of images (B, H, W, C), touching no other pixel."""
-        count, height, width, channels = images.shape
+        _, height, width, channels = images.shape
         lines = centres[..., None] + strides[..., None] * self.samples  # (B, N, 2, w)
         rows, columns = lines[:, :, 0].clamp(0, height - 1), lines[:, :, 1].clamp(0, width - 1)
-        if channels > 1:
-            columns = (columns[..., None] * channels + torch.arange(channels, device=images.device)).flatten(2)
-        offsets = (rows * (width * channels))[..., :, None] + columns[..., None, :]
-        pixels = images.reshape(count, -1).gather(1, offsets.flatten(1)).to(self.place[0].weight.dtype)
+        pixels = images.cut(rows, columns) if isinstance(images, Uncut) else cut(images, rows, columns)
+        pixels = pixels.to(self.place[0].weight.dtype)
         if channels == 1:
             windows = pixels.reshape(-1, 1, self.window, self.window)
         else:
@@ -125,7 +125,7 @@ class Team(nn.Module):
         not_own = -1e9 * torch.eye(agents, device=states.device)
         return (query @ key.transpose(1, 2) / MESSAGE**0.5 + not_own).softmax(-1) @ messages
 
-    def forward(self, images: Tensor, starts: Tensor, choices: Tensor | None = None) -> Walk:
+    def forward(self, images: Tensor | Uncut, starts: Tensor, choices: Tensor | None = None) -> Walk:
         """Algorithm 1 from starts (B, N, 2). Moves are `choices` (B, N, T - 1), or sampled in training, else greedy."""
         count, agents = starts.shape[:2]
         extent = torch.stack([starts.new_ones(()) * images.shape[1], starts.new_ones(()) * images.shape[2]])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from linelens.core.errors import SettingsError
 from linelens.networks.base import Batch, planes
 
 PARTS = 4
@@ -26,26 +27,36 @@ class Freedoms(NamedTuple):
 
 
 def _move(batch: Batch, freedoms: Freedoms) -> Batch:
+    allowed = torch.tensor([freedoms.flip, freedoms.mirror, freedoms.transpose])
+    coins = ((torch.rand(PARTS, 3) < 0.5) & allowed).tolist()
+    if batch.uncut:
+        flips = [tuple(coins[index % PARTS][:2]) for index in range(len(batch.labels))]
+        overviews, masks = (
+            None
+            if pictures is None
+            else torch.stack([_flipped(one, *flip) for one, flip in zip(pictures, flips, strict=True)])
+            for pictures in (batch.overviews, batch.masks)
+        )
+        return batch._replace(overviews=overviews, masks=masks, uncut=batch.uncut._replace(flips=flips))
     height, width = batch.images.shape[1:3]
-    # An overview would lose its alignment in a shift. Its flips already vary the grid.
-    reach = max(2, round(0.03 * max(height, width))) if freedoms.shift and batch.overviews is None else 0
-    coins = (torch.rand(PARTS, 3) < 0.5).tolist()
+    reach = max(2, round(0.03 * max(height, width))) if freedoms.shift else 0
     shifts = torch.randint(-reach, reach + 1, (PARTS, 2)).tolist()
 
-    def apply(pictures: Tensor | None) -> Tensor | None:
-        if pictures is None:
-            return None
+    def apply(pictures: Tensor) -> Tensor:
         parts = []
-        for part, (mirror, flip, transpose), shift in zip(pictures.chunk(PARTS), coins, shifts, strict=False):
-            axes = [axis for axis, wanted in ((2, mirror and freedoms.mirror), (1, flip and freedoms.flip)) if wanted]
-            part = part.flip(axes) if axes else part
-            if transpose and freedoms.transpose and height == width:
-                part = part.transpose(1, 2)
+        for part, (flip, mirror, transpose), shift in zip(pictures.chunk(PARTS), coins, shifts, strict=False):
+            part = _flipped(part, flip, mirror)
+            part = part.transpose(1, 2) if transpose and height == width else part
             # What leaves one edge comes back at the other.
-            parts.append(part.roll([round(by * pictures.shape[1] / height) for by in shift], (1, 2)) if reach else part)
+            parts.append(part.roll([round(by * pictures.shape[1] / height) for by in shift], (1, 2)))
         return torch.cat(parts)
 
-    return batch._replace(images=apply(batch.images), overviews=apply(batch.overviews), masks=apply(batch.masks))
+    return batch._replace(images=apply(batch.images), masks=None if batch.masks is None else apply(batch.masks))
+
+
+def _flipped(pictures: Tensor, rows: bool, columns: bool) -> Tensor:
+    axes = [axis for axis, wanted in ((-3, rows), (-2, columns)) if wanted]
+    return pictures.flip(axes) if axes else pictures
 
 
 def _relight(pictures: Tensor) -> Tensor:
@@ -66,6 +77,8 @@ def safe(batch: Batch, freedoms: Freedoms) -> Batch:
 
 def weld_paper(batch: Batch) -> Batch:
     """The weld paper's Fig. 7: a horizontal flip, brightness and contrast jitter, then an affine map."""
+    if batch.uncut:
+        raise SettingsError("Scouts cannot use the weld paper's augmentation. Add --set augment=safe.")
     images = planes(batch.images)
     count, _, height, width = images.shape
     mirror, bright, contrast, turn, zoom, across, down = torch.rand(7, count, device=images.device) * 2 - 1

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from linelens.core.targets import Target
 from linelens.networks.base import Batch
+from linelens.networks.uncut import Uncut
 
 Pictures = np.ndarray | Sequence[np.ndarray]
 PIXELS_PER_PASS = 2_000_000
@@ -29,9 +30,15 @@ class Examples:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     _resident: dict[int, Tensor] = field(default_factory=dict, init=False)
 
-    def batch(self, rows: np.ndarray) -> Batch:
+    def batch(self, rows: np.ndarray, *, training: bool = False) -> Batch:
         overviews, masks = (None if some is None else self._gather(some, rows) for some in (self.overviews, self.masks))
-        return Batch(self._gather(self.images, rows), self._gather(self.labels, rows), overviews, masks)
+        labels = self._gather(self.labels, rows)
+        if overviews is None or not training:
+            return Batch(self._gather(self.images, rows), labels, overviews, masks)
+        pictures = [torch.from_numpy(self.images[row]) for row in rows]
+        height, width = (max(picture.shape[axis] for picture in pictures) for axis in (0, 1))
+        uncut = Uncut(pictures, (len(rows), height, width, overviews.shape[3]), [(False, False)] * len(rows))
+        return Batch(torch.empty(0), labels, overviews, masks, uncut)
 
     def in_order(self, rows: np.ndarray) -> Iterator[Batch]:
         """The rows in batches that need no padding and little memory."""

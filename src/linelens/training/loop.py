@@ -128,7 +128,7 @@ class _Fit:
             self.network.train()
         for group in self.optimiser.param_groups:
             group["lr"] = rate
-        batch = lesson.augment(lesson.examples.batch(rows))
+        batch = lesson.augment(lesson.examples.batch(rows, training=True))
         with mixed_precision(lesson.examples.device):
             if lesson.teacher_outputs is None:
                 loss = self.network.loss(batch, self.objective)
