@@ -6,7 +6,7 @@ import pytest
 
 from linelens.core.errors import DataError, SettingsError
 from linelens.data.audit import audit
-from linelens.data.duplicates import near_pairs
+from linelens.data.duplicates import SKETCH_LENGTH, near_pairs
 from linelens.data.read import read_dataset
 from linelens.frames.measures import fingerprint
 from linelens.frames.view import View
@@ -83,10 +83,14 @@ def test_deep_images_get_one_fixed_scale(tmp_path, save):
         found.view(bit_depth=10)
 
 
-def test_repeated_shots_share_a_group(tmp_path, save):
+@pytest.mark.parametrize(("marks", "shift"), [(8, 0), (25, 1)])
+def test_repeated_shots_share_a_group(tmp_path, save, marks, shift):
     shots = [(number, take) for number in range(20) for take in range(1 + number % 5)]
     for seed, (number, take) in enumerate(shots):
-        save(f"{'ab'[number // 10]}/{number}-{take}.jpg", shot(part(number), seed))
+        save(
+            f"{'ab'[number // 10]}/{number}-{take}.jpg",
+            shot(np.roll(part(number, marks), shift * (take % 3 - 1), axis=take % 2), seed),
+        )
     groups = audit(read_dataset(tmp_path)).dataset.groups
     assert np.unique(groups, return_inverse=True)[1].tolist() == [number for number, _ in shots]
 
@@ -108,6 +112,6 @@ def test_videos_join_as_copies_but_not_by_one_shared_frame(tmp_path, save, clip)
 
 def test_repeats_are_found_in_a_set_too_large_to_compare_in_full():
     rng = np.random.default_rng(0)
-    sketches = rng.normal(0, 1 / 16, (3000, 256)).astype(np.float32)
-    sketches[2900:] = sketches[:100] + rng.normal(0, 0.003, (100, 256))
+    sketches = rng.normal(0, 1 / 16, (3000, SKETCH_LENGTH)).astype(np.float32)
+    sketches[2900:] = sketches[:100] + rng.normal(0, 0.003, (100, SKETCH_LENGTH))
     assert near_pairs(sketches).tolist() == [[row, 2900 + row] for row in range(100)]

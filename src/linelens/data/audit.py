@@ -10,7 +10,7 @@ from linelens.core.layout import counted
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data import findings
 from linelens.data.dataset import Dataset
-from linelens.data.duplicates import SKETCH_SIDE, exact_pairs, merge_groups, near_pairs, sketch
+from linelens.data.duplicates import SKETCH_LENGTH, exact_pairs, merge_groups, near_pairs, sketch
 from linelens.data.pixels import map_frames
 from linelens.frames.colour import colourfulness, to_grey
 from linelens.frames.frame import Frame
@@ -173,7 +173,7 @@ def audit(dataset: Dataset) -> Audit:
     facts, faults = np.zeros(len(dataset), _FACTS), np.full(len(dataset), None, object)
     is_still = np.bincount(dataset.parts)[dataset.parts] == 1
     places = np.cumsum(is_still) - 1
-    sketches = np.zeros((is_still.sum(), SKETCH_SIDE**2), np.float32)
+    sketches = np.zeros((is_still.sum(), SKETCH_LENGTH), np.float16)
     for row, measured in map_frames(dataset, _measure, grey=False):
         if isinstance(measured, Unreadable):
             faults[row] = measured

@@ -8,9 +8,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from linelens.frames.opencv import opencv
 from linelens.frames.resize import resize
 
-SKETCH_SIDE = 16
+_SIDE, _THUMBNAIL_SIDE = 64, 16
+_TAPER = np.sqrt(np.outer(*[np.hanning(_SIDE + 2)[1:-1]] * 2)).astype(np.float32)
+_DOWN, _ACROSS = np.arange(-10, 11), np.arange(12)
+"""The frequencies that a sketch keeps, in cycles per picture."""
+_EMPHASIS = np.hypot(_DOWN[:, None], _ACROSS).astype(np.float32)
+"""Finer detail is weaker, and tells more about the part than about its lighting."""
+SKETCH_LENGTH = _THUMBNAIL_SIDE**2 + _EMPHASIS.size
 _NEIGHBOURS = 32
 """The longest burst of shots that can be told from its surroundings."""
 _GAP = 1.8
@@ -24,11 +31,16 @@ _LEAF, _TREES = 1024, 4
 
 
 def sketch(grey: np.ndarray) -> np.ndarray:
-    """A tiny copy of (H, W) pixels as a unit vector, which noise, exposure and compression hardly change."""
-    small = resize(grey, (4 * SKETCH_SIDE, 4 * SKETCH_SIDE)).astype(np.float32)
-    vector = resize(small, (SKETCH_SIDE, SKETCH_SIDE)).ravel()
-    vector -= vector.mean()
-    return vector / max(float(np.linalg.norm(vector)), 1e-12)
+    """Two unit vectors of (H, W) pixels, end to end, which noise, exposure and compression hardly change.
+
+    A thumbnail tells faint marks apart on a fixture. A coarse spectrum still matches when the part has shifted.
+    """
+    cv2 = opencv()
+    small = resize(grey, (_SIDE, _SIDE)).astype(np.float32)
+    small -= cv2.mean(small)[0]
+    waves = cv2.dft(small * _TAPER, flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64)
+    halves = resize(small, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)), np.abs(waves[_DOWN, : len(_ACROSS), 0]) * _EMPHASIS
+    return np.concatenate([half.ravel() / max(cv2.norm(half), 1e-12) for half in halves])
 
 
 def exact_pairs(fingerprints: np.ndarray) -> np.ndarray:
@@ -39,7 +51,12 @@ def exact_pairs(fingerprints: np.ndarray) -> np.ndarray:
 
 
 def near_pairs(sketches: np.ndarray) -> np.ndarray:
-    """(P, 2) rows of (N, D) sketches that are repeats of each other. Takes time in step with N log N."""
+    """(P, 2) rows of sketches that are repeats of each other by either half. Takes time in step with N log N."""
+    halves = np.hsplit(sketches, [_THUMBNAIL_SIDE**2])
+    return np.unique(np.vstack([_repeats(half.astype(np.float32)) for half in halves]), axis=0)
+
+
+def _repeats(sketches: np.ndarray) -> np.ndarray:
     count = len(sketches)
     reach = min(_NEIGHBOURS, max(count // 3, 2))
     if count <= reach:
