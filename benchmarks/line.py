@@ -27,6 +27,7 @@ from typing import Any
 import httpx
 import numpy as np
 import psutil
+from measure import machine
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PEER, PEER_SIZE_HW = "mobilenetv3_small_100", (224, 224)
@@ -215,7 +216,7 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="the peer's ONNX file; by default, exported by peers.py")
     args = parser.parse_args()
     args.seconds = args.seconds or (1200 if args.row == "memory" else 30)
-    print(json.dumps({"row": args.row, "seconds": args.seconds} | ROWS[args.row](args)))
+    print(json.dumps({"row": args.row, "seconds": args.seconds, "machine": machine()} | ROWS[args.row](args)))
 
 
 if __name__ == "__main__":

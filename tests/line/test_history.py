@@ -123,6 +123,7 @@ def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, mod
     rows = list(csv.DictReader(io.StringIO((tmp_path / "set" / "labels.csv").read_text("utf-8"))))
     assert [row["state"] for row in rows] == ["bad", "ok", "rayé/2"]
     assert read_dataset(tmp_path / "set").targets[0].classes == ("bad", "ok", "rayé/2")
+    assert [row["file"] for row in rows] == ["bad/line-1.png", "ok/line-2.png", "rayé_2/line-3.png"]
     levels = [linelens.load(model_path).predict(tmp_path / "set" / row["file"]).outputs["level"] for row in rows]
     assert levels == pytest.approx([answer["level"] for answer in answers[:3]], rel=1e-6)
 
@@ -144,7 +145,7 @@ def test_a_format_1_history_opens(start, tmp_path):
         ("A3", "review", UNSURE),
     ]
     with zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)) as dataset:
-        assert dataset.read("labels.csv").decode().splitlines()[1:] == ["images/3.png,part A3,scratch"]
+        assert dataset.read("labels.csv").decode().splitlines()[1:] == ["scratch/line-3.png,part A3,scratch"]
     assert line.web.predict(GOOD)["result_id"] == 4
 
 

@@ -1,6 +1,7 @@
 """The history as CSV, and its corrections as a dataset."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
@@ -16,6 +17,8 @@ from linelens.line.history.store import History
 from linelens.runtime.rows import Cell, write_csv
 
 _PAGE = 1000
+_UNSAFE = re.compile(r'[/\\:*?"<>|]|^[.=+@-]|[. ]$')
+"""What a folder's name may not hold, on Windows or in a spreadsheet."""
 
 
 def _csv(rows: Iterable[Sequence[Cell]]) -> str:
@@ -40,15 +43,16 @@ def results_csv(history: History, since: float = 0.0, part_id: str = "") -> Iter
 
 
 def write_dataset(history: History, images: Images, file: IO[bytes]) -> None:
-    """A zip of the labelled images with a labels.csv. It holds operators' labels only, never the model's."""
+    """A zip of the labelled images in class folders, with a labels.csv. It holds operators' labels only."""
     targets = [name for (name,) in history.query("SELECT DISTINCT target FROM corrections ORDER BY target")]
     rows: list[list[Cell]] = []
     with zipfile.ZipFile(file, "w") as archive:
         for (result_id,) in history.query("SELECT DISTINCT id FROM corrections ORDER BY id"):
             if path := images.find(result_id):
-                archive.write(path, f"images/{path.name}")
                 labels = labels_of(history, result_id)
-                rows.append([f"images/{path.name}", _group(history, result_id), *map(labels.get, targets)])
+                name = f"{_UNSAFE.sub('_', labels.get(targets[0], 'unknown'))}/line-{path.name}"
+                archive.write(path, name)
+                rows.append([name, _group(history, result_id), *map(labels.get, targets)])
         if not rows:
             raise DataError("No image has been labelled yet. Confirm or correct some in the gallery first.")
         archive.writestr("labels.csv", _csv([["file", "group", *targets], *rows]))
