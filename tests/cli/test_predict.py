@@ -49,6 +49,9 @@ def test_per_file_with_min_run_and_plot(cli, model_path, inputs):
     cli("predict", model_path, "in", "--per", "file", "--min-run", 4, "-o", "b.csv", "--plot", "plots")
     stretches = rows_of(inputs.parent / "b.csv")[-1]["stretches"]
     assert stretches == "reject in frames 80-83 (0.8000-0.8300 s): state is bad"
+    cli("predict", model_path, "in/c.avi", "--per", "file", "--min-run", 4, "-o", "c.jsonl")
+    (stretch,) = json.loads((inputs.parent / "c.jsonl").read_text(encoding="utf-8"))["stretches"]
+    assert (stretch["first_frame"], stretch["end_s"]) == (80, pytest.approx(0.83))
     (plot,) = (inputs.parent / "plots").iterdir()
     assert cv2.imread(str(plot)).std() > 10
 

@@ -101,7 +101,20 @@ def test_videos_are_counted_as_parts_and_limits_make_them_bad(tmp_path, videos):
 def test_a_model_without_a_rule_claims_no_escape_rate(tmp_path, videos):
     found = figures(write_model(tmp_path / "m.onnx", targets=(Target("state", ("bad", "ok")), TARGETS[1])), videos)
     assert found["parts"] is None
-    assert "passes nothing" in found["conclusion"][0]
+    assert found["conclusion"][0] == "state was right for 89 of 90 images."
+    assert "passes nothing" in found["conclusion"][-1]
+
+
+def test_a_set_of_nothing_but_faults_proves_nothing(tmp_path, model_path):
+    data = table(tmp_path / "d", [(160, "ok", 160), (80, "bad", 80)])
+    for image in data.glob("*.png"):
+        image.write_bytes(image.read_bytes()[:100])
+    model = linelens.load(model_path)
+    evaluation = evaluate_path(model, data)
+    assert (evaluation.scores.faults, evaluation.scores.parts.escapes.upper_bound_95) == (2, 1)
+    assert "The escape rate is not known" in evaluation.summary()
+    write_report(tmp_path / "r.html", model, evaluation)
+    assert "1.png" in Page(tmp_path / "r.html").text
 
 
 class Page(HTMLParser):

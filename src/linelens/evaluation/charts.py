@@ -77,7 +77,8 @@ def predicted_against_true(
         if steady:
             axes.scatter(steady[0], steady[1], 26, color=AMBER, edgecolors="white", label="whole video")
             figure.legend(loc="outside upper center", ncols=2)
-        axes.axline((truth.mean(), truth.mean()), slope=1, color=GREY, linewidth=1)
+        ends = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
+        axes.plot(ends, ends, color=GREY, linewidth=1)
         draw_limits(axes, target)
         axes.set(xlabel=f"true {name}", ylabel=f"predicted {name}", title=for_terminal(title))
         return _url(figure)

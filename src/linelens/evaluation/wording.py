@@ -35,8 +35,15 @@ def conclusion(evaluation: "Evaluation") -> list[str]:
         ):
             lines.append(_outcomes(counts, f"{kind} {parts.unit}") + (_claim(name, rate) if rate else ""))
     if not passes:
+        lines += [_plainly(name, target) for name, target in evaluation.scores.targets.items() if target.count]
         lines.append("This model passes nothing: it was trained without a rule for passing (--good, or --limit).")
     return lines
+
+
+def _plainly(name: str, score: ClassScore | ValueScore) -> str:
+    if isinstance(score, ValueScore):
+        return f"{name} was off by {number(score.mae)} on average."
+    return f"{name} was right for {score.count - score.errors:,} of {counted(score.count, 'image')}."
 
 
 def _outcomes(counts: dict[str, int], noun: str) -> str:
