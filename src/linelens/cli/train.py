@@ -5,7 +5,23 @@ from typing import Annotated
 
 from typer import Option
 
-from linelens.cli.options import Cluster, Data, Group, Threads
+from linelens.cli.options import (
+    Assignments,
+    Cluster,
+    Config,
+    Data,
+    Epochs,
+    Good,
+    Group,
+    Limit,
+    Recipe,
+    Roi,
+    Seed,
+    Size,
+    Targets,
+    Threads,
+    TrainingDevice,
+)
 from linelens.core.errors import needs_extra
 
 
@@ -15,32 +31,30 @@ def train(
     model: Annotated[
         str | None, Option(metavar="NAME", help="auto, compact, agents, scouts or a timm backbone.  [default: auto]")
     ] = None,
-    good: Annotated[list[str] | None, Option(metavar="[TARGET=]A,B", help="The classes that may pass.")] = None,
-    limit: Annotated[
-        list[str] | None, Option(metavar="TARGET=LOW:HIGH", help="The range in which a value passes.")
-    ] = None,
-    targets: Annotated[str | None, Option(metavar="A,B", help="The table's columns to learn.")] = None,
+    good: Good = None,
+    limit: Limit = None,
+    targets: Targets = None,
     group: Group = None,
-    recipe: Annotated[str | None, Option(metavar="NAME", help="weld-paper or casting-paper.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings; options override them.")] = None,
+    recipe: Recipe = None,
+    config: Config = None,
     max_escape: Annotated[float | None, Option(metavar="SHARE", help="The share of bad parts that may pass.")] = None,
     max_latency: Annotated[float | None, Option(metavar="MS", help="The most that one image may take.")] = None,
     min_run: Annotated[int | None, Option(metavar="N", help="Consecutive frames that decide a video.")] = None,
-    roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Look only at this part of each image.")] = None,
-    size: Annotated[str | None, Option(metavar="HxW", help="The network's input size.")] = None,
+    roi: Roi = None,
+    size: Size = None,
     bit_depth: Annotated[int | None, Option(metavar="BITS", help="The bits that 16-bit files really use.")] = None,
     balance: Annotated[
         str | None, Option(metavar="A|pso", help="Weigh the class loss by 10^A, or search for A.")
     ] = None,
     weights: Annotated[Path | None, Option(metavar="FILE", help="Pretrained weights, as .safetensors.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="The time budget.  [default: 10]")] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the images, with no time limit.")] = None,
+    epochs: Epochs = None,
     steps: Annotated[int | None, Option(metavar="N", help="The exact number of steps, as in a model's card.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Fixes the split, the augmentation and the weights.")] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="cpu or cuda.  [default: cuda if present]")] = None,
+    seed: Seed = None,
+    device: TrainingDevice = None,
     threads: Threads = None,
     cluster: Cluster = None,
-    assignments: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting.")] = None,
+    assignments: Assignments = None,
 ) -> None:
     """Train a model on your images, and write it with a report of how good it is."""
     options = {name: value for name, value in locals().items() if value is not None and name != "assignments"}

@@ -14,7 +14,7 @@ from linelens.evaluation.answers import Answers, breaks_rule
 from linelens.evaluation.pages import picture_url
 from linelens.evaluation.scoring import Evaluation
 from linelens.frames.frame import Frame
-from linelens.frames.view import prepare, to_display
+from linelens.frames.view import to_display
 from linelens.runtime.describe import told
 from linelens.runtime.explain import explain
 from linelens.runtime.model import Model
@@ -44,7 +44,7 @@ def galleries(model: Model, evaluation: Evaluation) -> tuple[list[Item], list[It
             continue
         name, result = _name(frame, (dataset.parts == dataset.parts[row]).sum() > 1), images.results[row]
         if row in examples:
-            prepared = to_display(prepare(frame.pixels, view, model.bit_depth).clip(0, 255).astype(np.uint8), view)
+            prepared = to_display(model.prepare(frame).clip(0, 255).astype(np.uint8), view)
             seen[row] = Item(name, _label(images, row, 0), result, picture_url(prepared))
         if row in mistakes:
             target, explanation = images.targets[mistakes[row]].name, explain(model, frame)

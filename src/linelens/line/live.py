@@ -12,7 +12,6 @@ from prometheus_client import Histogram
 
 from linelens.core.errors import FrameError
 from linelens.frames.measures import vitals
-from linelens.frames.view import prepare
 from linelens.line.config import Config
 from linelens.line.entry import PART_KINDS, Entry
 from linelens.runtime.model import Model
@@ -65,12 +64,10 @@ class Live:
         entry, before = self.latest, self._sampled
         with self._lock:
             self._totals.append((time.perf_counter(), self._frames))
-        if entry is None or entry is before or entry.shot is None or (pixels := entry.shot.frame.pixels) is None:
+        if entry is None or entry is before or entry.shot is None:
             return
         try:
-            measured = vitals(
-                prepare(pixels, entry.model.card.view, entry.model.bit_depth or entry.shot.frame.bit_depth)
-            )
+            measured = vitals(entry.model.prepare(entry.shot.frame))
         except FrameError:
             return
         with self._lock:

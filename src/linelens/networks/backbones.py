@@ -48,6 +48,19 @@ def fixed_size(name: str) -> tuple[int, int] | None:
     return tuple(config.input_size[1:]) if config and config.fixed_input_size else None
 
 
+def _freeze_costly_layers(network: nn.Module) -> None:
+    """Edge and texture filters carry over to any product as they are, and their gradients cost the most."""
+    stages = getattr(network, "feature_info", ())
+    early = [stage["module"] + "." for stage in stages if stage["reduction"] <= 4]
+    names, parameters = zip(*network.named_parameters(), strict=True)
+    last = max((place for place, name in enumerate(names) if name.startswith(tuple(early))), default=-1)
+    for parameter in parameters[: last + 1]:
+        parameter.requires_grad_(False)
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.kernel_size[0] > 3:
+            layer.weight.requires_grad_(False)
+
+
 def _timm_body(blueprint: Blueprint) -> tuple[Backbone, str]:
     import timm
 
@@ -69,6 +82,8 @@ def _timm_body(blueprint: Blueprint) -> tuple[Backbone, str]:
         if not options.weights:
             raise
         raise SettingsError(f"{source} does not hold weights for {options.model}: {str(error)[:200]}") from error
+    if options.pretrained and not options.tune_all:
+        _freeze_costly_layers(network)
     mean, deviation = (torch.tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
     if blueprint.channels == 1:
         mean, deviation = mean.mean(0, keepdim=True), deviation.mean(0, keepdim=True)

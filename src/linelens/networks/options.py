@@ -15,9 +15,11 @@ class NetworkOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """Whether a backbone starts from ImageNet weights."""
     weights: str | None = None
     """A local .safetensors file to use instead of downloading those weights."""
-    pooling: Literal["mean", "mean+max"] = "mean+max"
+    tune_all: bool = False
+    """Also train a pretrained backbone's first layers and wide depthwise filters, which nearly doubles the time."""
+    pooling: Literal["mean", "mean+max"] | None = None
     """How a feature map is reduced. The maximum keeps a small defect from being averaged away."""
-    dropout: Share = 0.0
+    dropout: Share | None = None
     """Dropout before the heads."""
     agents: Count | None = None
     """Agents or scouts per image (N)."""

@@ -22,8 +22,8 @@ class PooledNetwork(Network):
     def __init__(self, blueprint: Blueprint, body: nn.Module, width: int) -> None:
         super().__init__(blueprint)
         self.body = body
-        self.with_max = blueprint.options.pooling == "mean+max"
-        self.dropout = nn.Dropout(blueprint.options.dropout)
+        self.with_max = blueprint.options.pooling != "mean"
+        self.dropout = nn.Dropout(blueprint.options.dropout or 0.0)
         # One matrix holds every head: each target owns its rows.
         self.heads = nn.Linear(width * (1 + self.with_max), blueprint.outputs)
         # A fresh head is silent, so its first gradients cannot wreck pretrained features.

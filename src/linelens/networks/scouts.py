@@ -20,7 +20,7 @@ from linelens.networks.base import (
 )
 from linelens.networks.compact import PATCH, Stem, block
 from linelens.networks.policy import policy_loss
-from linelens.networks.team import Team, Walk
+from linelens.networks.team import FEATURES, Team, Walk
 from linelens.networks.uncut import Uncut
 
 CELL = 2 * PATCH
@@ -85,6 +85,7 @@ class Scouts(Network):
         self.suspect = nn.Conv2d(32 if deep else 16, 1, 1)
         self.trust = nn.Parameter(torch.tensor(0.3))  # how much the overview's opinion counts in the vote
         self.team = Team(blueprint, local=True)
+        self.hunch = nn.Linear(FEATURES, blueprint.outputs)  # used in training only
 
     def _locate(self, overviews: Tensor) -> tuple[Tensor, Tensor]:
         """Defect log-odds (B, h, w) of the cells, and the overview's mean features."""
@@ -136,8 +137,15 @@ class Scouts(Network):
             cells = torch.cat([peaks(hints, self.count)[1], peaks(suspicion, -(-self.count // 2))[1]], 1)
         walk = self._visit(batch.uncut, cells)
         outputs = self._with_suspicion(walk, suspicion, cells)
+        # At first no scout knows what to look for, and the vote teaches them nothing. These two readings of their
+        # features do: the strongest in each image, and each window as if it had its image's label.
+        seen = walk.features[:, : self.count, 0]
+        loss = objective(self.hunch(seen.amax(1)), batch.labels).mean()
+        loss = (
+            loss + 4 * objective(self.hunch(seen).flatten(0, 1), batch.labels.repeat_interleave(self.count, 0)).mean()
+        )
         losses = torch.stack([objective(self._vote(step), batch.labels) for step in outputs.unbind(2)], 1)
-        loss = losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
+        loss = loss + losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
         loss = loss + 0.1 * policy_loss(walk, -losses.diff(dim=1, prepend=losses[:, :1])[:, None], self.options)
         alarm = defect_logit(outputs[:, :, 0], self.targets)
         if alarm is not None and batch.masks is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from linelens.core.errors import FrameError, SettingsError, did_you_mean
 from linelens.core.targets import score_slices
 from linelens.frames.frame import Frame
-from linelens.frames.view import prepare, to_display
+from linelens.frames.view import to_display
 from linelens.runtime import overlay
 from linelens.runtime.card import Card
 from linelens.runtime.result import Result
@@ -91,7 +91,7 @@ def explain(model: "Model", image: "Image | Frame") -> Explanation:
     if frame.pixels is None or result.verdict == "fault":
         return Explanation(result, model.card, None, seen_share=0.0)
     explanation = Explanation(result, model.card, frame.pixels)
-    prepared = prepare(frame.pixels, model.card.view, model.bit_depth)
+    prepared = model.prepare(frame)
     details = model.graph.details(prepared)
     if "heat" in details:
         explanation.heat = _target_maps(model.card, details["scores"], details["heat"].astype(np.float32))

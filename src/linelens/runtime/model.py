@@ -98,12 +98,23 @@ class Model:
         """Judge every frame of files and folders, in order, on all the model's threads, in constant memory."""
         return chain.from_iterable(self.batches(sources))
 
+    def prepare(self, frame: Frame) -> np.ndarray:
+        """The network's input (H, W, C). Raises FrameError."""
+        if frame.pixels is None:
+            raise FrameError(frame.fault)
+        view = self.card.view
+        # A file that states another depth than the training images' would be judged far too dark or too bright.
+        if frame.bit_depth and not self.bit_depth and view.dtype == "uint16" and frame.bit_depth != view.bit_depth:
+            raise FrameError(
+                f"the file is {frame.bit_depth}-bit, but the model was trained on {view.bit_depth}-bit images; "
+                "confirm the camera's depth with --bit-depth"
+            )
+        return prepare(frame.pixels, view, self.bit_depth)
+
     def _prepare(self, frame: Frame) -> np.ndarray | str:
         """The network's input, or the reason why there is none."""
-        if frame.pixels is None:
-            return frame.fault
         try:
-            return prepare(frame.pixels, self.card.view, self.bit_depth)
+            return self.prepare(frame)
         except FrameError as error:
             return str(error)
 

@@ -13,7 +13,7 @@ from linelens.core.errors import FrameError
 from linelens.core.threads import ordered_map
 from linelens.frames.frame import Frame, batch_length
 from linelens.frames.sources import frame_batches
-from linelens.frames.view import View, prepare
+from linelens.frames.view import View
 from linelens.runtime.model import Model
 
 _MIN_CALLS = 5
@@ -54,7 +54,7 @@ def bench(model: Model, source: Path | None = None, seconds: float = 2.0) -> dic
     result = model.judge([frame])[0]
     if frame.pixels is None or result.verdict == "fault":
         raise FrameError(f"Cannot time the model on {frame.file}: {result.reason}.")
-    prepared = prepare(frame.pixels, model.card.view, model.bit_depth)[None]
+    prepared = model.prepare(frame)[None]
     whole = latencies_ms(partial(model.predict, frame.pixels), seconds)
     batch = [frame] * batch_length(frame.pixels.nbytes)
     rates = {"from_memory": _per_second(lambda: ordered_map(model.judge, repeat(batch), model.threads), seconds)}

@@ -15,8 +15,9 @@ from linelens.runtime.result import Result
 UNFAMILIAR = "unlike the training images"
 
 
-def _limits(target: Target) -> str:
-    return ":".join("" if limit is None else f"{limit:g}" for limit in (target.low, target.high))
+def _beyond(target: Target, value: float) -> str:
+    """The limit that a value outside them breaks."""
+    return f"under {target.low:g}" if target.low is not None and value < target.low else f"over {target.high:g}"
 
 
 class Judge:
@@ -65,9 +66,9 @@ class Judge:
             if not has_limit:
                 continue
             if not target.within_limits(value):
-                reject = reject or f"{target.name} is outside {_limits(target)}"
+                reject = reject or f"{target.name} is {_beyond(target, value)}"
             elif not (target.within_limits(low) and target.within_limits(high)):
-                doubt = doubt or f"{target.name} is too close to its limit {_limits(target)}"
+                doubt = doubt or f"{target.name} is too close to its limit"
         novelty = scores[self._novelty_column]
         result = Result("pass", "", outputs, confidence, intervals, risks, novelty, scores, file, frame, time_s)
         if novelty > 1:

@@ -26,7 +26,7 @@ class Freedoms(NamedTuple):
     light: bool = True
 
 
-def _move(batch: Batch, freedoms: Freedoms) -> Batch:
+def _move(batch: Batch, freedoms: Freedoms, strong: bool) -> Batch:
     allowed = torch.tensor([freedoms.flip, freedoms.mirror, freedoms.transpose])
     coins = ((torch.rand(PARTS, 3) < 0.5) & allowed).tolist()
     if batch.uncut:
@@ -39,7 +39,7 @@ def _move(batch: Batch, freedoms: Freedoms) -> Batch:
         )
         return batch._replace(overviews=overviews, masks=masks, uncut=batch.uncut._replace(flips=flips))
     height, width = batch.images.shape[1:3]
-    reach = max(2, round(0.03 * max(height, width))) if freedoms.shift else 0
+    reach = max(2, round((0.08 if strong else 0.03) * max(height, width))) if freedoms.shift else 0
     shifts = torch.randint(-reach, reach + 1, (PARTS, 2)).tolist()
 
     def apply(pictures: Tensor) -> Tensor:
@@ -59,20 +59,21 @@ def _flipped(pictures: Tensor, rows: bool, columns: bool) -> Tensor:
     return pictures.flip(axes) if axes else pictures
 
 
-def _relight(pictures: Tensor) -> Tensor:
+def _relight(pictures: Tensor, strong: bool) -> Tensor:
     """Vary the gain, its slope across the image, and the black level of pictures (B, H, W, C)."""
-    gain, slope, offset = torch.rand(3, len(pictures), 1, 1, 1, device=pictures.device) * 2 - 1
+    gain, slope, offset = (torch.rand(3, len(pictures), 1, 1, 1, device=pictures.device) * 2 - 1) * (2 if strong else 1)
     across = torch.linspace(-1, 1, pictures.shape[2], device=pictures.device)[:, None]
-    return torch.addcmul(12 * offset, pictures.float(), (0.25 * gain).exp() * (1 + 0.1 * slope * across)).clamp_(0, 255)
+    return torch.addcmul(6 * offset, pictures.float(), (0.2 * gain).exp() * (1 + 0.1 * slope * across)).clamp_(0, 255)
 
 
-def safe(batch: Batch, freedoms: Freedoms) -> Batch:
-    batch = _move(batch, freedoms)
+def safe(batch: Batch, freedoms: Freedoms, *, strong: bool = False) -> Batch:
+    """`strong` changes are for videos, where a network would otherwise know each one by its place and light."""
+    batch = _move(batch, freedoms, strong)
     if not freedoms.light:
         return batch
     if batch.overviews is not None:
-        return batch._replace(overviews=_relight(batch.overviews))
-    return batch._replace(images=_relight(batch.images))
+        return batch._replace(overviews=_relight(batch.overviews, strong))
+    return batch._replace(images=_relight(batch.images, strong))
 
 
 def weld_paper(batch: Batch) -> Batch:

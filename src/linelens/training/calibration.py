@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax, logsumexp
 
 from linelens.core.targets import score_slices
 from linelens.data.dataset import Dataset
 from linelens.evaluation.bounds import upper_bound
-from linelens.runtime.card import Band, Thresholds
+from linelens.runtime.card import Band, FileRule, Thresholds
 from linelens.training.objective import ValueScale
 
 COVERAGE = 0.9
@@ -31,7 +32,7 @@ class Calibration(NamedTuple):
 
 
 def temperature(logits: np.ndarray, truth: np.ndarray) -> float:
-    """The divisor that makes softmax(logits) fit the truth. As Platt advised, a flawless run of n earns only 1 - 1/n."""
+    """The divisor that makes softmax(logits) fit the truth. As in Platt's method, n flawless answers earn 1 - 1/n."""
     if not len(truth):
         return 1.0
     doubt = 1 / (len(truth) + 2)
@@ -65,28 +66,43 @@ def choose_band(good: np.ndarray, bad: np.ndarray, pass_at_most: float | None = 
     # Each edge moves a little into the gap, or every new part just beyond the old extremes would go to review.
     slack = (above - below) / 4
     low = min(below + slack if pass_at_most is None else pass_at_most, 0.0)
-    reviewed = scores[min(scores.searchsorted(low) + int(REVIEW_SHARE * len(scores)), len(scores) - 1)]
-    high = max(low, min(above - slack, reviewed), min(reviewed, good[-1] + 1e-3))
+    reviewed = scores[min(scores.searchsorted(below, "right") + int(REVIEW_SHARE * len(scores)), len(scores) - 1)]
+    high = max(low, above - slack, min(reviewed, good[-1] + 1e-3))
     return Band(float(expit(low)), float(expit(high)))
 
 
-def _escape_limit(odds: np.ndarray, rows: Dataset, max_escape: float) -> float:
+def _by_part(rows: Dataset) -> list[np.ndarray]:
+    """The rows of each still or video, in the order of its frames."""
+    order = np.lexsort((rows.frames, rows.parts))
+    return np.split(order, np.flatnonzero(np.diff(rows.parts[order])) + 1) if len(order) else []
+
+
+def _deciding_odds(odds: np.ndarray, rows: Dataset, rule: FileRule) -> tuple[np.ndarray, np.ndarray]:
+    """For each part, the highest threshold at which it is stopped, and its group. A video is stopped by the rule."""
+    parts, deciding = _by_part(rows), []
+    for frames in (odds[part] for part in parts):
+        run = sliding_window_view(frames, min(rule.min_run, len(frames))).min(1).max()
+        share = np.sort(frames)[::-1][max(1, int(rule.max_share * len(frames))) :][:1]
+        deciding.append(max([run, *share]))
+    return np.array(deciding), rows.groups[[part[0] for part in parts]]
+
+
+def _escape_limit(bad_parts: np.ndarray, groups: np.ndarray, max_escape: float) -> float:
     """The log-odds below which so few groups of bad parts fall that the 95% bound on escapes holds."""
-    parts, groups = _medians(odds, rows.parts), rows.groups[np.unique(rows.parts, return_index=True)[1]]
-    lowest = np.sort([parts[groups == group].min() for group in np.unique(groups)])
+    lowest = np.sort([bad_parts[groups == group].min() for group in np.unique(groups)])
     allowed = 0
     while upper_bound(allowed + 1, len(lowest)) <= max_escape:
         allowed += 1
     return float(lowest[allowed]) - 1e-3
 
 
-def _medians(values: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    order = np.argsort(parts, kind="stable")
-    return np.array([np.median(run) for run in np.split(values[order], np.flatnonzero(np.diff(parts[order])) + 1)])
-
-
 def calibrate(
-    rows: Dataset, outputs: np.ndarray, labels: np.ndarray, scale: ValueScale, max_escape: float | None = None
+    rows: Dataset,
+    outputs: np.ndarray,
+    labels: np.ndarray,
+    scale: ValueScale,
+    rule: FileRule,
+    max_escape: float | None = None,
 ) -> Calibration:
     """From the outputs (n, K) and standardised labels (n, T) of held-out `rows`."""
     outputs = outputs.astype(np.float64)
@@ -99,15 +115,19 @@ def calibrate(
             # With nothing held out to measure, the spread of the labels is the only honest interval.
             errors = (answers[:, 0] - truth if known.any() else np.array([2.0])) * scale.deviations[column]
             thresholds.margins[target.name] = margin(errors)
-            thresholds.file_margins[target.name] = margin(_medians(errors, seen.parts) if known.any() else errors)
+            thresholds.file_margins[target.name] = margin(
+                np.array([np.median(errors[part]) for part in _by_part(seen)] or errors)
+            )
             continue
         gain[span] = 1 / temperature(answers, truth)
         if target.good:
             passing = np.isin(target.classes, target.good)
             odds = _log_odds(answers * gain[span], passing)
             bad = ~passing[truth.astype(int)]
-            limit = _escape_limit(odds[bad], seen.take(bad), max_escape) if max_escape and bad.any() else None
-            thresholds.bands[target.name] = choose_band(odds[~bad], odds[bad], limit)
+            good_parts, _ = _deciding_odds(odds[~bad], seen.take(~bad), rule)
+            bad_parts, groups = _deciding_odds(odds[bad], seen.take(bad), rule)
+            limit = _escape_limit(bad_parts, groups, max_escape) if max_escape and bad.any() else None
+            thresholds.bands[target.name] = choose_band(good_parts, bad_parts, limit)
     return Calibration(gain, offset, thresholds)
 
 

@@ -1,7 +1,7 @@
 """A candidate: one family at one input size, with every open setting filled in, and its decoded images."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from linelens.data.pixels import load_masks, load_pixels
 from linelens.frames.resize import reduce
 from linelens.frames.view import View, sized
 from linelens.networks.backbones import fixed_size
-from linelens.networks.base import Blueprint, Network
+from linelens.networks.base import Batch, Blueprint, Network
 from linelens.networks.registry import BACKBONE, family_of
 from linelens.training import augment
 from linelens.training.devices import pick_device
@@ -25,10 +25,11 @@ from linelens.training.plan import Plan
 from linelens.training.settings import Settings
 
 SHORTEST_SIDE = 48
+REPETITIVE_FRAMES = 30
 
 
 def shrunk(crop_hw: tuple[int, int], reduction: int, max_pixels: int) -> tuple[int, int]:
-    """Halve a size, keeping its shape, to at least `reduction` and at most `max_pixels`. Halving is the cheap resize."""
+    """Shrink a size by at least `reduction` and to at most `max_pixels`, by halving, which is the cheap resize."""
     (height, width), factor = crop_hw, 1
     while (factor < reduction or height * width > max_pixels) and min(height, width) >= 2 * SHORTEST_SIDE:
         height, width, factor = -(-height // 2), -(-width // 2), 2 * factor
@@ -41,6 +42,11 @@ def _input_size(plan: Plan, settings: Settings) -> tuple[int, int] | None:
     if required or settings.size or family.reduction is None:
         return required or settings.size
     return plan.crop_hw if settings.recipe else shrunk(plan.crop_hw, family.reduction, family.max_pixels)
+
+
+def _is_repetitive(plan: Plan, settings: Settings) -> bool:
+    """Whether the set is many frames of a few groups, which a network can learn by heart instead of the task."""
+    return settings.split == "group" and len(plan.dataset) >= REPETITIVE_FRAMES * len(np.unique(plan.dataset.groups))
 
 
 @dataclass
@@ -101,17 +107,23 @@ class Candidate:
         mask = load_masks(self.plan.dataset.take(np.array([row])), self.view)[0]
         if mask is None:
             return np.zeros((-(-image.shape[0] // factor), -(-image.shape[1] // factor), 1), np.uint8)
-        return (reduce(255 * mask[..., None], factor) > 0).view(np.uint8)
+        return (reduce(mask[..., None].astype(np.float32), factor) > 0).view(np.uint8)
 
     @cached_property
     def freedoms(self) -> augment.Freedoms:
         return find_freedoms(self.examples, np.arange(len(self.plan.dataset)))
 
     def lesson(self, rows: np.ndarray, **changes: Any) -> Lesson:
-        kind = self.settings.augment
-        change = partial(augment.safe, freedoms=self.freedoms) if kind == "safe" else None
-        change = augment.weld_paper if kind == "weld-paper" else change
-        return replace(Lesson(self.examples, rows, self.settings, self.steps, change or (lambda same: same)), **changes)
+        return replace(Lesson(self.examples, rows, self.settings, self.steps, self._augment), **changes)
+
+    def _augment(self, batch: Batch) -> Batch:
+        if self.settings.augment == "safe":
+            return augment.safe(batch, self.freedoms, strong=self._repetitive)
+        return augment.weld_paper(batch) if self.settings.augment == "weld-paper" else batch
+
+    @cached_property
+    def _repetitive(self) -> bool:
+        return _is_repetitive(self.plan, self.settings)
 
 
 def _alike(pictures: list[np.ndarray]) -> Pictures:
@@ -122,7 +134,10 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     """Fill in what `settings` leave to the family and to the data."""
     given = structs.replace(settings, **changes)
     family = family_of(given.model)
-    defaults = {key: value for key, value in family.defaults.items() if getattr(given, key) is None}
+    defaults = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
+    if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):
+        defaults |= {"pooling": "mean", "dropout": 0.4}  # a smoother answer for values between the few it has seen
+    defaults = {key: value for key, value in defaults.items() if getattr(given, key) is None}
     full = structs.replace(given, size=_input_size(plan, given), **defaults)
     assert full.epochs and full.batch_size
     rows = len(plan.dataset) if plan.cross_validated else len(plan.folds[0].fitted)

@@ -1,6 +1,10 @@
 """Where and at what precision training runs."""
 
+import ctypes
+import platform
+
 import torch
+from torch import nn
 
 from linelens.core.errors import SettingsError
 
@@ -16,10 +20,19 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. It has float32's range, so gradients need no scaling."""
+def mixed_precision(network: nn.Module, device: torch.device) -> torch.autocast:
+    """bfloat16 where it is faster. It has float32's range, so gradients need no scaling."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        faster = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = bool(torch.cpu._is_avx512_bf16_supported())
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+        depthwise = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in network.modules())
+        faster = torch.cpu._is_avx512_bf16_supported() and not depthwise
+    return torch.autocast(device.type, torch.bfloat16, enabled=faster)
+
+
+def reuse_memory() -> None:
+    """Have glibc keep freed blocks. It would map and clear every large tensor anew, a sixth of a backbone's step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for parameter in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(parameter, 256 * 2**20)

@@ -1,4 +1,4 @@
-"""Joins a network, its calibration and its novelty check into one ONNX graph, and proves that it gives their answers."""
+"""Joins a network, its calibration and its novelty check into one ONNX graph, and checks the graph's answers."""
 
 import logging
 import warnings

@@ -48,7 +48,7 @@ def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
         pool = torch.cat([thumbnails, *(change(thumbnails) for change in changes)])
         return not _clearly_worse(_errors(thumbnails, pool, labels, groups, examples.targets), plain)
 
-    gains = (0.25 * torch.linspace(-1, 1, 12)).exp().tolist()
+    gains = (0.2 * torch.linspace(-1, 1, 12)).exp().tolist()
     freedoms = Freedoms(
         mirror=harmless(lambda t: t.flip(3)),
         flip=harmless(lambda t: t.flip(2)),

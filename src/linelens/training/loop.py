@@ -16,7 +16,7 @@ from linelens.core.console import say
 from linelens.core.errors import SettingsError
 from linelens.networks.base import Batch, Network
 from linelens.training.checkpoints import load_checkpoint, save_checkpoint
-from linelens.training.devices import mixed_precision
+from linelens.training.devices import mixed_precision, reuse_memory
 from linelens.training.examples import Examples, epoch_order
 from linelens.training.objective import MixedLoss, distillation_loss, fitness
 from linelens.training.progress import progress_bar
@@ -86,6 +86,7 @@ class _Fit:
         self.epoch_steps = len(lesson.rows) // self.batch_size
         self.objective = MixedLoss(network.targets, float(settings.balance))
         self.optimiser = _optimiser(network, settings)
+        self.precision = mixed_precision(network, lesson.examples.device)
         self.record = Record(total=lesson.steps)
         self.best_state: dict[str, Tensor] = {}
 
@@ -93,7 +94,8 @@ class _Fit:
         lesson, record = self.lesson, self.record
         seconds = None if lesson.seconds is None else lesson.seconds - record.seconds
         schedule = Schedule(record.total, seconds, constant=lesson.settings.schedule == "constant")
-        check_every = self.epoch_steps * math.ceil(STEPS_BETWEEN_CHECKS / self.epoch_steps)
+        # Recipes follow their papers, which plot every epoch.
+        check_every = self.epoch_steps * (1 if lesson.settings.recipe else -(-STEPS_BETWEEN_CHECKS // self.epoch_steps))
         began, saved = time.monotonic() - record.seconds, time.monotonic()
         order, losses = np.empty(0, int), []
         with progress_bar(lesson.title) as update:
@@ -129,7 +131,7 @@ class _Fit:
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         batch = lesson.augment(lesson.examples.batch(rows, training=True))
-        with mixed_precision(lesson.examples.device):
+        with self.precision:
             if lesson.teacher_outputs is None:
                 loss = self.network.loss(batch, self.objective)
             else:
@@ -188,6 +190,7 @@ class _Fit:
 def fit(network: Network, lesson: Lesson) -> Record:
     """Train `network` in place, and leave it in the state to ship."""
     network.to(lesson.examples.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    reuse_memory()
     run = _Fit(network, lesson)
     run.resume()
     return run.run()

@@ -79,8 +79,10 @@ def ship(trial: Trial, network: Network) -> Shipment:
     count = int(np.clip(SAMPLE_PIXELS / np.prod(candidate.size_hw), *SAMPLE_ROWS))
     sample = np.sort(np.random.default_rng(settings.seed).permutation(len(plan.dataset))[:count])
 
-    held = plan.dataset.take(trial.rows)
-    gain, offset, thresholds = calibrate(held, trial.outputs, trial.labels, candidate.scale, settings.max_escape)
+    card, held = _bare_card(candidate, network), plan.dataset.take(trial.rows)
+    gain, offset, thresholds = calibrate(
+        held, trial.outputs, trial.labels, candidate.scale, card.file_rule, settings.max_escape
+    )
     thresholds.heat.update(calibrate_heat(network, examples, sample[::3], plain=not settings.signed_heat))
     familiar = fit_familiarity(network, vitals_for(network, candidate.size_hw, plan.view.channels), examples, sample)
     shipped = Shipped(network, gain, offset, familiar.vitals, familiar.novelty)
@@ -89,7 +91,7 @@ def ship(trial: Trial, network: Network) -> Shipment:
     measures = [vitals(examples.images[row]) for row in sample]
     used = {key: value for key, value in msgspec.to_builtins(settings).items() if key not in _LOCAL_SETTINGS}
     card = structs.replace(
-        _bare_card(candidate, network),
+        card,
         thresholds=thresholds,
         vitals={key: tuple(np.quantile([one[key] for one in measures], [0.01, 0.99]).tolist()) for key in measures[0]},
         settings=used | {"steps": trial.record.total, "threads": torch.get_num_threads()},
@@ -110,7 +112,9 @@ def held_out_evaluation(trial: Trial, shipment: Shipment) -> Evaluation:
         own = np.isin(trial.rows, fold.held)
         others = own if own.all() else ~own
         rows = plan.dataset.take(trial.rows[others])
-        gain, offset, thresholds = calibrate(rows, trial.outputs[others], trial.labels[others], candidate.scale)
+        gain, offset, thresholds = calibrate(
+            rows, trial.outputs[others], trial.labels[others], candidate.scale, shipment.card.file_rule
+        )
         columns = to_scores(torch.from_numpy(trial.outputs[own] * gain + offset), rows.targets)
         scores = np.column_stack([*columns, shipment.novelty[fold.held]])
         results += map(Judge(rows.targets, thresholds), scores.tolist())

@@ -12,8 +12,11 @@ import msgspec
 import numpy as np
 import torch
 
+from linelens.core.targets import score_slices
 from linelens.networks.base import Network
+from linelens.networks.pooled import PooledNetwork
 from linelens.training.candidate import Candidate
+from linelens.training.examples import Examples
 from linelens.training.loop import Record, fit, predict
 from linelens.training.plan import Fold
 from linelens.training.teacher import teacher_masks
@@ -52,6 +55,21 @@ class Trial:
     """(n, T), standardised. NaN also where the network had no example of the class to learn from."""
 
 
+@torch.no_grad()
+def _undo_shrinkage(network: Network, examples: Examples, rows: np.ndarray) -> None:
+    """Dropout pulls values towards their mean. Refit each one's slope without it, on the rows it was trained on."""
+    if isinstance(network, PooledNetwork):
+        outputs = predict(network, examples, rows)
+        for target, span, truth in zip(
+            examples.targets, score_slices(examples.targets), examples.labels[rows].T, strict=True
+        ):
+            known = ~np.isnan(truth)
+            if not target.is_class and known.any() and outputs[known, span].std() > 0.3:
+                slope, intercept = np.polyfit(outputs[known, span.start], truth[known], 1).tolist()
+                network.heads.weight[span] *= slope
+                network.heads.bias[span] = network.heads.bias[span] * slope + intercept
+
+
 def _fit(candidate: Candidate, run: Run, rows: np.ndarray, stage: str, **changes: Any) -> tuple[Network, Record]:
     network, title = candidate.build(), f"{candidate.name}{stage}"
     identity = msgspec.json.encode([candidate.settings, candidate.plan.key, title])
@@ -64,7 +82,10 @@ def _fit(candidate: Candidate, run: Run, rows: np.ndarray, stage: str, **changes
         network.look_at(torch.from_numpy(lesson.examples.masks[rows[:: 1 + len(rows) // 2000], ..., 0].mean(0)).float())
     if lesson.seconds is not None:
         lesson.seconds -= time.monotonic() - started
-    return network, fit(network, lesson)
+    record = fit(network, lesson)
+    if candidate.settings.dropout and not candidate.settings.recipe:
+        _undo_shrinkage(network, lesson.examples, rows[:: 1 + len(rows) // WATCHED_ROWS])
+    return network, record
 
 
 def _testable_labels(candidate: Candidate, fold: Fold) -> np.ndarray:
