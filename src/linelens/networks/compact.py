@@ -3,15 +3,16 @@
 Widths are multiples of 16, which fill a CPU's vector registers; anything narrower costs the same time.
 """
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor, nn
 
 from linelens.networks.base import Blueprint
 from linelens.networks.pooled import PooledNetwork
 
-PATCH = 4
+PATCH, STEM_WIDTH = 4, 16
+LAYERS = ((16, 2), (32, 2), (48, 2))
+"""The width and stride of each convolution."""
+FINE_LAYERS = ((16, 1), (32, 2), (48, 2), (64, 2))
 
 
 class Stem(nn.Module):
@@ -35,10 +36,12 @@ def block(inputs: int, width: int, stride: int, dilation: int = 1) -> nn.Module:
 
 
 def build_compact(blueprint: Blueprint, blocks: int = 4) -> PooledNetwork:
-    """At most `blocks` strided convolutions follow the stem; fewer give a finer heat map."""
+    """At most `blocks` convolutions follow the stem; fewer give a finer heat map."""
     height, width = blueprint.size_hw
-    # Small images can afford more channels in the same time.
-    widths = ((16, 32, 32, 48, 64) if height * width <= 100 * 100 else (16, 16, 32, 48))[: 1 + blocks]
+    # A small image can afford a stride-1 layer in the same time, which measures edges more finely.
+    layers = (FINE_LAYERS if height * width <= 100 * 100 else LAYERS)[:blocks]
+    widths = [STEM_WIDTH, *(layer[0] for layer in layers)]
     # Just enough padding for the last patch to reach the image's edge.
-    stem = Stem(blueprint.channels, widths[0], ((-height % PATCH + 1) // 2, (-width % PATCH + 1) // 2))
-    return PooledNetwork(blueprint, nn.Sequential(stem, *(block(a, b, 2) for a, b in pairwise(widths))), widths[-1])
+    stem = Stem(blueprint.channels, STEM_WIDTH, ((-height % PATCH + 1) // 2, (-width % PATCH + 1) // 2))
+    body = nn.Sequential(stem, *(block(inputs, *layer) for inputs, layer in zip(widths, layers, strict=False)))
+    return PooledNetwork(blueprint, body, widths[-1])

@@ -38,7 +38,7 @@ class PooledNetwork(Network):
     def read(self, maps: Tensor) -> Answer:
         """The answer for a feature map (B, width, h, w)."""
         with torch.autocast(maps.device.type, enabled=False):
-            pooled = means = nn.functional.adaptive_avg_pool2d(maps, 1)
+            pooled = means = nn.functional.avg_pool2d(maps, maps.shape[2:])
             if self.with_max:
                 pooled = torch.cat([pooled, nn.functional.max_pool2d(maps, maps.shape[2:])], 1)
             # Grad-CAM (Eq. 8, 9) in closed form: the gradient of a mean or a maximum sums to 1 over the map,

@@ -31,7 +31,7 @@ def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -
 FAMILIES = {
     "compact": Family(build_compact, _schedule(100, 32, 5e-3), 2, 200_000),
     "agents": Family(
-        Agents, _schedule(60, 32, 3e-3, agents=16, moves=3, window=24, teacher=True), 2, 40_000, searches=True
+        Agents, _schedule(60, 32, 3e-3, agents=12, moves=2, window=32, teacher=True), 2, 40_000, searches=True
     ),
     "scouts": Family(Scouts, _schedule(30, 8, 4e-3, agents=16, moves=2, window=48), None, 0, (1000, 4000), True),
 }

@@ -90,7 +90,7 @@ class Scouts(Network):
     def _locate(self, overviews: Tensor) -> tuple[Tensor, Tensor]:
         """Defect log-odds (B, h, w) of the cells, and the overview's mean features."""
         maps = self.survey(whole_cells(overviews))
-        return self.suspect(maps)[:, 0].float(), nn.functional.adaptive_avg_pool2d(maps.float(), 1).flatten(1)
+        return self.suspect(maps)[:, 0].float(), maps.float().mean((2, 3))
 
     def _visit(self, images: Tensor | Uncut, cells: Tensor) -> Walk:
         return self.team(images, (cells * CELL + CELL // 2) * self.overview_factor)
