@@ -1,4 +1,4 @@
-"""`compact` on the casting set: test errors over three seeds, the cost of training, and speed against MobileNetV3-Small.
+"""`compact` on the casting set: test errors over three seeds, training's cost, and speed against MobileNetV3-Small.
 
 python benchmarks/casting.py DATA/casting OUT
 """

@@ -45,7 +45,8 @@ def run_measured(command: Sequence[object]) -> tuple[float, float]:
     between = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "code = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024); sys.exit(code)"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024);"
+        "sys.exit(code)"
     )
     done = subprocess.run([sys.executable, "-c", between, *map(str, command)], capture_output=True, text=True)
     if done.returncode:

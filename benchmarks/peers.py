@@ -17,7 +17,7 @@ Call = Callable[[np.ndarray], object]
 
 
 def export_peer(timm_name: str, size_hw: tuple[int, int], channels: int, batch: int = 1) -> Path:
-    """An ONNX file of the untrained network, with a fixed input (batch, channels, H, W). Weights do not affect speed."""
+    """An ONNX file of the untrained network, with a fixed input (batch, channels, H, W). Weights don't affect speed."""
     path = Path(
         tempfile.gettempdir(), "linelens-peers", "{}-{}x{}x{}x{}.onnx".format(timm_name, batch, channels, *size_hw)
     )

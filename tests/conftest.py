@@ -5,6 +5,7 @@ import sys
 import pytest
 from handmade import write_model
 from hypothesis import settings
+from parts import write_parts
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -33,3 +34,9 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """The labelled discs of parts.py."""
+    return write_parts(tmp_path_factory.mktemp("discs") / "parts", 120)

@@ -3,6 +3,7 @@
 import math
 import shutil
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +22,14 @@ TRAINING_SHARE = 0.88
 
 
 def train(
-    data: StrPath, out: StrPath = "part.onnx", *, config: StrPath | None = None, report: bool = True, **options: Any
+    data: StrPath | Sequence[StrPath],
+    out: StrPath = "part.onnx",
+    *,
+    config: StrPath | None = None,
+    report: bool = True,
+    **options: Any,
 ) -> "Model":
-    """Train on a folder or table, write the model to `out` and its report beside it, and return the model.
+    """Train on one or several folders or tables, write the model to `out` with a report beside it, and return it.
 
     `options` are the fields of `linelens.training.settings.Settings`, and override those of the TOML file `config`.
     Ctrl-C exports the best model so far. A killed run resumes when it is started again.
@@ -55,7 +61,12 @@ def train(
         torch.set_num_threads(settings.threads)
     plan = plan_run(data, settings)
     everything = plan.audit.dataset
-    inputs = {everything.source, *everything.files, *filter(None, [*everything.masks, config, settings.weights])}
+    inputs = {
+        everything.source,
+        *plan.sources,
+        *everything.files,
+        *filter(None, [*everything.masks, config, settings.weights]),
+    }
     out = check_output(out, inputs)
     page = check_output(out.with_name(f"{out.stem}.report.html"), inputs) if report else None
     say("\n".join([describe(everything), plan.audit.summary(), plan.describe()]))

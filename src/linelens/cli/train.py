@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from linelens.cli.options import (
     Assignments,
     Cluster,
     Config,
-    Data,
     Epochs,
     Good,
     Group,
@@ -26,7 +25,9 @@ from linelens.core.errors import needs_extra
 
 
 def train(
-    data: Data,
+    data: Annotated[
+        list[Path], Argument(metavar="DATA", help="A folder of class folders, or a label table; or several.")
+    ],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The model file to write.")] = Path("part.onnx"),
     model: Annotated[
         str | None, Option(metavar="NAME", help="auto, compact, agents, scouts or a timm backbone.  [default: auto]")

@@ -16,6 +16,11 @@ def for_terminal(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+def from_spreadsheet(text: str) -> str:
+    """Undo `for_spreadsheet`."""
+    return text[1:] if text.startswith("'") and for_spreadsheet(text[1:]) == text else text
+
+
 def for_spreadsheet(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return "'" + text if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,21 @@ def read_dataset(
     if not known:
         _require_variety(dataset)
     return dataset
+
+
+def read_together(
+    paths: Sequence[StrPath], *, targets: Sequence[str] | None = None, group: str | None = None
+) -> Dataset:
+    """Several datasets as one, such as the original and the line's corrections. The first one defines the targets."""
+    whole = read_dataset(paths[0], targets=targets, group=group)
+    for path in paths[1:]:
+        more = read_dataset(path, known=whole.targets)
+        more = replace(more, parts=more.parts + whole.parts.max() + 1, groups=more.groups + whole.groups.max() + 1)
+        arrays = (name for name, value in vars(whole).items() if isinstance(value, np.ndarray))
+        joined = {name: np.concatenate([getattr(whole, name), getattr(more, name)]) for name in arrays}
+        notes = (*whole.notes, f"With {counted(len(more), 'image')} from {path}.", *more.notes)
+        whole = replace(whole, targets=more.targets, notes=notes, **joined)
+    return whole
 
 
 def _table_at(path: Path) -> Path | None:

@@ -14,7 +14,7 @@ from typing import Any
 import webencodings
 
 from linelens.core.errors import DataError, needs_extra
-from linelens.core.text import name_key
+from linelens.core.text import from_spreadsheet, name_key
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES, ".txt")
@@ -102,7 +102,7 @@ def _header_at(rows: Sequence[list[str]]) -> int | None:
 
 
 def _trimmed(rows: Iterable[list[str]]) -> Iterator[list[str]]:
-    return ([cell.strip() for cell in row] for row in rows)
+    return ([from_spreadsheet(cell.strip()) for cell in row] for row in rows)
 
 
 def _text_rows(path: Path) -> tuple[list[list[str]], str]:

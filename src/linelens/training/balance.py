@@ -22,14 +22,14 @@ SHORT_EPOCH_STEPS = 200
 
 
 class BalanceJob(Struct, frozen=True):
-    data: str
+    data: tuple[str, ...]
     data_key: str
     settings: Settings
     balance: float
 
 
 @lru_cache(maxsize=1)
-def _candidate(data: str, data_key: str, settings: Settings) -> Candidate:
+def _candidate(data: tuple[str, ...], data_key: str, settings: Settings) -> Candidate:
     """A worker decodes the images once, for all its trials."""
     return candidate_for(plan_run(data, settings), settings)
 
@@ -63,7 +63,7 @@ def settle_balance(candidate: Candidate, run: Run, seconds: float) -> list[dict[
     if len({target.is_class for target in plan.dataset.targets}) == 1:
         say("There is nothing for PSO to balance: that takes both class and value targets.")
     else:
-        data, key, until = str(plan.dataset.source.absolute()), plan.key, run.seconds_left - seconds
+        data, key, until = plan.sources, plan.key, run.seconds_left - seconds
         with Pool(settings.threads, settings.cluster, run.workspace / "pso.jsonl") as pool:
 
             def scores(positions: list[float]) -> Iterator[float]:

@@ -1,6 +1,8 @@
 """Everything that is decided before training: the audited data, how it is read, and how it is split."""
 
 import hashlib
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +13,7 @@ from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath
 from linelens.data.audit import Audit, audit
 from linelens.data.dataset import Dataset
-from linelens.data.read import read_dataset
+from linelens.data.read import read_together
 from linelens.data.rules import with_rules
 from linelens.data.splits import folds, hold_out
 from linelens.evaluation.bounds import parts_needed
@@ -29,6 +31,7 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    sources: tuple[str, ...]
     audit: Audit
     """Of all the data, the test part included."""
     view: View
@@ -141,16 +144,17 @@ def _check(plan: Plan, settings: Settings) -> None:
             )
 
 
-def plan_run(data: StrPath, settings: Settings) -> Plan:
+def plan_run(data: StrPath | Sequence[StrPath], settings: Settings) -> Plan:
     """Read, audit and split the data. Raises DataError or SettingsError for what would spoil training."""
-    dataset = read_dataset(Path(data), targets=settings.targets, group=settings.group)
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    dataset = read_together(paths, targets=settings.targets, group=settings.group)
     dataset = replace(dataset, targets=with_rules(dataset.targets, settings.good, settings.limit))
     found = audit(dataset)
     found.require_readable()
     test = _test_mask(found.dataset, settings)
     rows = np.flatnonzero(~test & ~np.isnan(found.dataset.labels).all(axis=1))
     if not len(rows):
-        raise DataError(f"{data} has no labelled images outside its test split.")
+        raise DataError(f"{dataset.source} has no labelled images outside its test split.")
     if settings.max_frames:
         rows = np.sort(np.random.default_rng(settings.seed).permutation(rows)[: settings.max_frames])
     usable = found.take(rows)
@@ -158,6 +162,7 @@ def plan_run(data: StrPath, settings: Settings) -> Plan:
     height, width = view.crop_hw or np.median(usable.sizes_hw, axis=0)
     tested = found.dataset.take(test) if test.any() else None
     split = _folds(usable.dataset, settings)
-    plan = Plan(found, view, (int(height), int(width)), usable.dataset, usable.fingerprints, split, tested)
+    sources = tuple(str(Path(path).absolute()) for path in paths)
+    plan = Plan(sources, found, view, (int(height), int(width)), usable.dataset, usable.fingerprints, split, tested)
     _check(plan, settings)
     return plan

@@ -1,0 +1,134 @@
+"""The parts of training that need no network."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+
+from linelens.core.errors import SettingsError
+from linelens.core.targets import Target
+from linelens.networks.base import Batch
+from linelens.training import augment, schedule
+from linelens.training.calibration import choose_band, margin, temperature
+from linelens.training.examples import Examples, epoch_order
+from linelens.training.freedoms import find_freedoms
+from linelens.training.objective import MixedLoss
+from linelens.training.settings import resolve_settings
+
+STATE = Target("state", ("bad", "ok"), ("ok",))
+
+
+def test_options_override_the_file_which_overrides_the_recipe(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        '\ufeffrecipe = "weld-paper"\nepochs = 3\nbatch_size = 8\nsize = "64x32"\n', "utf-8"
+    )
+    settings = resolve_settings(tmp_path / "s.toml", epochs="2", balance="-0.5", seed=None, good="ok", roi="1,2,30,40")
+    assert (settings.model, settings.epochs, settings.batch_size) == ("mobilenetv2_100", 2, 8)
+    assert (settings.size, settings.roi, settings.balance, settings.good) == ((64, 32), (1, 2, 30, 40), -0.5, ("ok",))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"epocs": 3}, "Did you mean 'epochs'"),
+        ({"size": "big"}, "HxW"),
+        ({"minutes": 0}, "minutes"),
+        ({"minutes": float("nan")}, "minutes"),
+        ({"balance": "1.2.3"}, "balance"),
+        ({"recipe": "weld"}, "weld-paper"),
+        ({"max_escape": 5}, "max_escape"),
+    ],
+)
+def test_bad_settings_are_named(options, words):
+    with pytest.raises(SettingsError, match=words):
+        resolve_settings(**options)
+
+
+def test_loss_is_equation_1_and_skips_unknown_labels():
+    outputs = torch.tensor([[0.0, 0.0, 1.0]] * 3)
+    labels = torch.tensor([[1.0, 3.0], [np.nan, 3.0], [1.0, np.nan]])
+    losses = MixedLoss((STATE, Target("power")), -1.0)(outputs, labels)
+    assert losses.tolist() == pytest.approx([0.1 * np.log(2) + 4, 4, 0.1 * np.log(2)])
+
+
+@pytest.mark.parametrize("slowdown", [0.0, 0.001])
+def test_a_timed_schedule_repeats_from_its_step_count(monkeypatch, slowdown):
+    clock = (0.1 * tick + slowdown * tick**2 for tick in count())
+    monkeypatch.setattr(schedule.time, "monotonic", lambda: next(clock))
+    timed, rates = schedule.Schedule(10_000, 50, constant=False), []
+    while len(rates) < timed.total:
+        rates.append(timed.factor(len(rates)))
+    assert 100 < timed.total <= 500
+    fixed = schedule.Schedule(timed.total, None, constant=False)
+    assert rates == [fixed.factor(step) for step in range(timed.total)]
+
+
+def test_rare_classes_get_an_equal_share_of_an_epoch():
+    labels = (np.arange(300) >= 14).astype(np.float32)[:, None]
+    order = epoch_order(Examples((STATE,), [], labels, np.arange(300)), np.arange(300), (0, 0), oversample=True)
+    assert np.bincount(order, minlength=14)[:14].min() >= 10
+    assert abs((order < 14).sum() - 150) <= 8
+
+
+@pytest.mark.parametrize("strong", [False, True])
+def test_safe_augmentation_keeps_a_corner_defect_and_its_mask_together(strong):
+    torch.manual_seed(0)
+    images = torch.zeros(16, 40, 40, 1, dtype=torch.uint8)
+    images[:, 0, -1] = 200
+    for _ in range(10):
+        batch = augment.safe(Batch(images, torch.zeros(16, 1), None, images // 200), augment.Freedoms(), strong=strong)
+        assert (batch.masks.sum((1, 2, 3)) == 1).all()
+        assert torch.equal(batch.images > 70, batch.masks > 0)
+
+
+@pytest.mark.parametrize("cue", ["spot", "side", "light", "offset"])
+def test_an_augmentation_that_would_change_the_label_is_left_out(cue):
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    images = random.normal(100, 4, (200, 32, 32, 1))
+    for image, label in zip(images, labels, strict=True):
+        if cue == "light":
+            image *= 1 + 0.1 * label
+        elif cue == "side":
+            image[8:24, 4 + 16 * label : 12 + 16 * label] += 80
+        elif cue == "offset":
+            image[8:24, 6 + label : 14 + label] += 80
+        else:
+            image[14:18, 14:18] += 80 * label
+    examples = Examples((STATE,), images.astype(np.uint8), labels[:, None].astype(np.float32), np.arange(200))
+    freedoms = find_freedoms(examples, np.arange(200))
+    banned = {name for name, free in freedoms._asdict().items() if not free} - {"transpose"}
+    assert banned == {"spot": set(), "side": {"mirror"}, "light": {"light"}, "offset": {"shift"}}[cue]
+
+
+def test_temperature_undoes_overconfidence():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (5000, 3))
+    truth = (random.random((5000, 1)) > softmax(logits, axis=1).cumsum(1)).sum(1)
+    assert temperature(3 * logits, truth) == pytest.approx(3, rel=0.08)
+
+
+def test_intervals_cover_90_percent():
+    errors = np.random.default_rng(0).standard_t(3, (2, 4000))
+    assert np.mean(np.abs(errors[1]) <= margin(errors[0])) == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_gap_between_good_and_bad_goes_to_review():
+    band = choose_band(np.linspace(-9, -4, 100), np.linspace(4, 9, 20))
+    assert expit(-4) < band.pass_below < 0.5 < band.reject_from < expit(4)
+
+
+def test_rare_defects_are_not_all_passed():
+    random = np.random.default_rng(0)
+    good, bad = random.normal(-4, 1, 286), random.normal(-2, 1, 14)  # the network calls every part good
+    band = choose_band(good, bad)
+    assert np.mean(expit(bad) < band.pass_below) < 0.3 < np.mean(expit(good) < band.pass_below)
+
+
+@given(*[st.lists(st.floats(-30, 30), min_size=1, max_size=40)] * 2)
+def test_bands_are_ordered_and_never_pass_a_likely_defect(good, bad):
+    band = choose_band(np.array(good), np.array(bad))
+    assert 0 < band.pass_below <= min(0.5, band.reject_from) < 1

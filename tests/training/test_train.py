@@ -1,0 +1,136 @@
+import signal
+import subprocess
+import sys
+import time
+
+import cv2
+import numpy as np
+import pytest
+from parts import QUICK, part, write_parts
+
+import linelens
+from linelens.core.errors import DataError, LinelensError, SettingsError
+from linelens.training import export, loop, shipping
+from linelens.training.plan import plan_run
+from linelens.training.settings import resolve_settings
+
+IMAGE = part(1000, spot=True)
+
+
+def test_the_card_repeats_a_timed_run(parts, tmp_path):
+    first = linelens.train(parts, tmp_path / "a.onnx", **QUICK, minutes=0.03, epochs=10_000)
+    assert first.card.settings["steps"] < 10_000
+    again = linelens.train(parts, tmp_path / "b.onnx", report=False, **first.card.settings)
+    assert again.predict(IMAGE).scores == first.predict(IMAGE).scores
+
+
+def test_a_killed_run_resumes_to_the_same_model(parts, tmp_path, monkeypatch, capsys):
+    whole = linelens.train(parts, tmp_path / "whole.onnx", **QUICK, steps=250)
+    out, step = tmp_path / "part.onnx", loop._Fit._step
+    out.write_bytes(b"the old model")
+
+    def dying(self, rows, rate):
+        if self.record.step == 230:
+            raise MemoryError
+        return step(self, rows, rate)
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(loop, "SAVE_EVERY_S", 0)
+        patch.setattr(loop._Fit, "_step", dying)
+        linelens.train(parts, out, **QUICK, steps=250)
+    assert out.read_bytes() == b"the old model"
+    resumed = linelens.train(parts, out, **QUICK, steps=250)
+    assert "resuming from step 200" in capsys.readouterr().err
+    assert resumed.predict(IMAGE).scores == whole.predict(IMAGE).scores
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_exports_the_best_model_so_far(parts, tmp_path):
+    words = ["train", parts, "--model", "compact", "--good", "ok", "--steps", "1000000", "--threads", "1"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "linelens", *words],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not list(tmp_path.glob(".part.onnx.resume/*.safetensors")) and process.poll() is None:
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert b"Stopped early" in process.communicate(timeout=120)[1]
+    assert process.returncode == 0
+    assert linelens.load(tmp_path / "part.onnx").predict(IMAGE).outputs["state"] == "spot"
+    assert (tmp_path / "part.report.html").exists()
+
+
+def test_an_export_that_gives_other_answers_is_not_saved(parts, tmp_path, monkeypatch):
+    def altered(shipped, example):
+        shipped.offset[-1] += 1
+        graph = export.to_onnx(shipped, example)
+        shipped.offset[-1] -= 1
+        return graph
+
+    monkeypatch.setattr(shipping, "to_onnx", altered)
+    with pytest.raises(LinelensError, match="differs from the trained network"):
+        linelens.train(parts, tmp_path / "part.onnx", **QUICK, steps=5)
+    assert not (tmp_path / "part.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("convert", "suffix"),
+    [
+        (lambda image: image.astype(np.uint16) // 2 + 3000, ".png"),
+        (lambda image: image.astype(np.float32) / 50 + 20, ".tif"),
+        (lambda image: np.dstack([image, image // 2, 255 - image]), ".png"),
+    ],
+    ids=["faint 12-bit", "float", "colour"],
+)
+def test_deep_and_colour_images_under_a_crop(tmp_path, convert, suffix):
+    data = write_parts(tmp_path / "parts", 80, convert, suffix)
+    model = linelens.train(data, tmp_path / "part.onnx", **QUICK, steps=200, roi="4,4,56,56")
+    score = linelens.evaluate(model, write_parts(tmp_path / "new", 30, convert, suffix, seed=1)).scores
+    assert score.targets["state"].errors <= 1
+    assert score.targets["radius_px"].r2 > 0.8
+
+
+def test_cross_validation_calibrates_out_of_fold_and_takes_corrections(parts, tmp_path):
+    for number in range(3):
+        (folder := tmp_path / "corrections" / "Chipped").mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(folder / f"{number}.png"), np.tril(part([3, number]), 10))
+    options = QUICK | {"folds": None, "steps": 150, "max_escape": 0.1}
+    model = linelens.train([parts, tmp_path / "corrections"], tmp_path / "part.onnx", **options)
+    figures = model.card.results["evaluation"]
+    assert model.card.targets[0].classes == ("ok", "spot", "Chipped")
+    assert figures["basis"] == "3-fold cross-validation by group, calibrated out of fold"
+    assert figures["images"] == 123
+    assert figures["parts"]["escapes"]["rate"] <= 0.1
+
+
+def test_the_test_split_is_kept_from_training(parts):
+    plan = plan_run(parts, resolve_settings(folds=1))
+    fitted, held = (set(plan.dataset.files[rows]) for rows in plan.folds[0])
+    assert len(fitted) + len(held) + len(plan.test) == len(fitted | held | set(plan.test.files)) == 120
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"max_escape": 0.01}, "takes 299 independent defective parts"),
+        ({"good": "okay"}, "Did you mean 'ok'"),
+        ({"device": "cuda:7"}, "not present"),
+        ({"model": "agents", "window": 100}, "does not fit"),
+        ({"max_latency": 1e-6}, "over --max-latency"),
+    ],
+)
+def test_bad_settings_stop_before_training(parts, tmp_path, monkeypatch, options, words):
+    monkeypatch.delattr(loop._Fit, "run")
+    with pytest.raises(SettingsError, match=words):
+        linelens.train(parts, tmp_path / "part.onnx", **QUICK | options)
+
+
+def test_bad_data_stop_before_training(tmp_path):
+    data = write_parts(tmp_path / "parts", 10)
+    with pytest.raises(SettingsError, match="also an input"):
+        linelens.train(data, data / "labels.csv", **QUICK)
+    (data / "4.png").write_bytes(b"")
+    with pytest.raises(DataError, match=r"4\.png"):
+        linelens.train(data, tmp_path / "part.onnx", **QUICK)
