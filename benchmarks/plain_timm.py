@@ -65,11 +65,15 @@ class FineTuning:
             optimiser.step()
 
     @torch.no_grad()
-    def errors(self) -> dict[str, float]:
-        """On the test set: 1 - balanced accuracy, or MAE."""
+    def outputs(self) -> np.ndarray:
+        """On the test set."""
         self.network.eval()
         batches = torch.from_numpy(load_pixels(self.test, VIEW)).split(32)
-        outputs, errors = torch.cat([self._outputs(batch) for batch in batches]).numpy(), {}
+        return torch.cat([self._outputs(batch) for batch in batches]).numpy()
+
+    def errors(self) -> dict[str, float]:
+        """On the test set: 1 - balanced accuracy, or MAE."""
+        outputs, errors = self.outputs(), {}
         for column, (target, span) in self.columns:
             truth = self.test.labels[:, column]
             if target.is_class:

@@ -99,7 +99,7 @@ def train(
             evaluation = evaluate_model(model, plan.test, basis="the test images, used for nothing else")
         else:
             evaluation = shipping.held_out_evaluation(trial, shipment)
-        results = {"evaluation": evaluation.as_dict(), "curves": trial.record.curve, "search": search}
+        results: dict[str, Any] = {"evaluation": evaluation.as_dict(), "curves": trial.record.curve, "search": search}
         results |= {"candidates": candidates, "seconds": time.monotonic() - started, "interrupted": stop.is_set()}
         sealed = seal(shipment.graph, replace(shipment.card, results=results))
         with replacing(out) as partial:

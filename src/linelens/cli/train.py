@@ -64,4 +64,5 @@ def train(
     with needs_extra("train"):
         from linelens.training.settings import parse_assignments
 
-    api.train(**parse_assignments(assignments or ()) | options)
+    options = parse_assignments(assignments or ()) | options
+    api.train(**options)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def read_together(
         more = read_dataset(path, known=whole.targets)
         more = replace(more, parts=more.parts + whole.parts.max() + 1, groups=more.groups + whole.groups.max() + 1)
         arrays = (name for name, value in vars(whole).items() if isinstance(value, np.ndarray))
-        joined = {name: np.concatenate([getattr(whole, name), getattr(more, name)]) for name in arrays}
+        joined: dict[str, Any] = {name: np.concatenate([getattr(whole, name), getattr(more, name)]) for name in arrays}
         notes = (*whole.notes, f"With {counted(len(more), 'image')} from {path}.", *more.notes)
         whole = replace(whole, targets=more.targets, notes=notes, **joined)
     return whole

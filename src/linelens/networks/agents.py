@@ -12,6 +12,7 @@ from linelens.networks.policy import fresh_share, paper_reward, paper_surrogate,
 from linelens.networks.team import Team, Walk
 
 START_JITTER_PX = 2
+GUIDE_SIDE = 64
 
 
 def spread(weights: Tensor, count: int) -> Tensor:
@@ -37,13 +38,13 @@ class Agents(Network):
         self.count = self.options.agents or 1
         # Answers must repeat, so even the paper's agents keep one draw of their random starts for judging.
         self.starts = nn.Buffer(self._random_starts(1, torch.device("cpu"))[0])
-        self.guide = nn.Buffer(torch.ones(64, 64))
+        self.guide = nn.Buffer(torch.ones(GUIDE_SIDE, GUIDE_SIDE))
         if self.options.estimator == "fast":
             self.look_at(self.guide)
 
     def look_at(self, masks: Tensor) -> None:
         if self.options.estimator == "fast":
-            guide = nn.functional.adaptive_avg_pool2d(masks[None], self.guide.shape)[0]
+            guide = nn.functional.adaptive_avg_pool2d(masks[None], GUIDE_SIDE)[0]
             self.guide.copy_(guide / guide.max().clamp(min=1e-9))
             self.starts.copy_(spread(self.guide.square(), self.count) * torch.tensor(self.size_hw))
 

@@ -1,6 +1,7 @@
 """Any timm backbone, and torchvision's ShuffleNetV2, under the same heads."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +46,7 @@ def fixed_size(name: str) -> tuple[int, int] | None:
         config = timm.models.get_pretrained_cfg(name)
     except RuntimeError as error:
         raise SettingsError(f"--model {name!r}: {error}") from error
-    return tuple(config.input_size[1:]) if config and config.fixed_input_size else None
+    return config.input_size[1:] if config and config.fixed_input_size else None
 
 
 def _freeze_costly_layers(network: nn.Module) -> None:
@@ -68,10 +69,10 @@ def _timm_body(blueprint: Blueprint) -> tuple[Backbone, str]:
     source: Path | None = None
     if options.pretrained:
         config = timm.models.get_pretrained_cfg(options.model)
-        source = fetch_weights(options.model, config and config.hf_hub_id, options.weights)
+        source = fetch_weights(options.model, config.hf_hub_id if config else None, options.weights)
         licence = (config and config.license) or "see the publisher's page"
     try:
-        network = timm.create_model(
+        network: Any = timm.create_model(
             options.model,
             pretrained=options.pretrained,
             pretrained_cfg_overlay={"file": str(source)} if source else None,

@@ -26,6 +26,7 @@ from linelens.networks.uncut import Uncut
 CELL = 2 * PATCH
 """Overview pixels along one side of a cell of the suspicion map."""
 OVERVIEW_PIXELS = 600_000
+SCOUT_LIMIT = 3.0
 
 
 def peaks(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -83,7 +84,11 @@ class Scouts(Network):
         layers = [block(16, 32, 2), block(32, 32, 1), block(32, 32, 1, 2)] if deep else [block(16, 16, 2)]
         self.survey = nn.Sequential(Stem(blueprint.channels, 16, (0, 0)), *layers)
         self.suspect = nn.Conv2d(32 if deep else 16, 1, 1)
-        self.trust = nn.Parameter(torch.tensor(0.3))  # how much the overview's opinion counts in the vote
+        columns = [(target, name) for target in self.targets for name in target.classes or ("",)]
+        self.judged = nn.Buffer(torch.tensor([bool(target.good) for target, _ in columns]))
+        self.bad = nn.Buffer(
+            (self.judged & torch.tensor([name not in target.good for target, name in columns])).float()
+        )
         self.team = Team(blueprint, local=True)
         self.hunch = nn.Linear(FEATURES, blueprint.outputs)  # used in training only
 
@@ -93,7 +98,10 @@ class Scouts(Network):
         return self.suspect(maps)[:, 0].float(), maps.float().mean((2, 3))
 
     def _visit(self, images: Tensor | Uncut, cells: Tensor) -> Walk:
-        return self.team(images, (cells * CELL + CELL // 2) * self.overview_factor)
+        starts = (cells * CELL + CELL // 2) * self.overview_factor
+        if self.training:
+            starts = starts + torch.randint_like(starts, -4, 5)
+        return self.team(images, starts)
 
     def _vote(self, outputs: Tensor) -> Tensor:
         """Scouts' outputs (B, N, K) to (B, K). One scout that sees a defect outvotes all that see none."""
@@ -109,9 +117,10 @@ class Scouts(Network):
 
     def _with_suspicion(self, walk: Walk, suspicion: Tensor, cells: Tensor) -> Tensor:
         """Each scout's outputs (B, N, T, K), with the overview's opinion of its start added to the bad classes."""
-        at_start = at_cells(suspicion, cells)
-        bad = [float(bool(t.good) and name not in t.good) for t in self.targets for name in t.classes or ("",)]
-        return walk.outputs.float() + (self.trust * at_start.detach())[..., None, None] * at_start.new_tensor(bad)
+        outputs = walk.outputs.float()
+        # A scout sees little context and learns from few defects, so it can overrule a doubt but not a certainty.
+        outputs = torch.where(self.judged, SCOUT_LIMIT * (outputs / SCOUT_LIMIT).tanh(), outputs)
+        return outputs + at_cells(suspicion, cells).detach()[..., None, None] * self.bad
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
         assert overviews is not None

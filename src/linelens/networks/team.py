@@ -109,12 +109,16 @@ class Team(nn.Module):
         lines = centres[..., None] + strides[..., None] * self.samples  # (B, N, 2, w)
         rows, columns = lines[:, :, 0].clamp(0, height - 1), lines[:, :, 1].clamp(0, width - 1)
         pixels = images.cut(rows, columns) if isinstance(images, Uncut) else cut(images, rows, columns)
-        pixels = pixels.to(self.place[0].weight.dtype)
+        pixels = pixels.to(self.predict.gates.weight.dtype)
         if channels == 1:
             windows = pixels.reshape(-1, 1, self.window, self.window)
         else:
             windows = pixels.reshape(-1, self.window, self.window, channels).permute(0, 3, 1, 2)
-        return (windows - (windows.mean((1, 2, 3), keepdim=True) if self.local else 128)) / 64
+        if not self.local:
+            return (windows - 128) / 64
+        windows = (windows - windows.mean((1, 2, 3), keepdim=True)) / 64
+        # Augmentation changes the light of overviews only, so contrast is varied here.
+        return windows * (0.75 + 0.5 * torch.rand_like(windows[:, :1, :1, :1])) if self.training else windows
 
     def listen(self, states: Tensor) -> Tensor:
         """Eq. 15 and 17: what each agent hears from the others, (B, N, MESSAGE). A lone agent hears nothing."""
@@ -131,7 +135,7 @@ class Team(nn.Module):
         extent = torch.stack([starts.new_ones(()) * images.shape[1], starts.new_ones(()) * images.shape[2]])
         lowest, highest = self.window // 2, extent - (self.window - self.window // 2)
         centres, strides = starts.minimum(highest).clamp(min=lowest), torch.ones_like(starts)
-        belief = intent = self.place[0].weight.new_zeros(count, agents, self.hidden)
+        belief = intent = self.predict.gates.weight.new_zeros(count, agents, self.hidden)
         heard = belief.new_zeros(count, agents, MESSAGE)
         steps, log_chances, entropies = [], [], []
         for step in range(self.moves):

@@ -33,7 +33,7 @@ def _noisy(picture: np.ndarray, random: Random) -> np.ndarray:
 
 def _covered(picture: np.ndarray, random: Random) -> np.ndarray:
     covered = picture.copy()
-    side = np.rot90(covered, random.integers(4))
+    side = np.rot90(covered, int(random.integers(4)))
     side[: round(len(side) * random.uniform(0.45, 0.8))] = random.choice([0, 255, random.uniform(0, 255)])
     return covered
 
