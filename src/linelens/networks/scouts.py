@@ -89,6 +89,8 @@ class Scouts(Network):
         self.bad = nn.Buffer(
             (self.judged & torch.tensor([name not in target.good for target, name in columns])).float()
         )
+        # How much the overview's opinion counts, and (in tens, so that it moves fast enough) where it is neutral.
+        self.trust, self.usual = nn.Parameter(torch.tensor(0.3)), nn.Parameter(torch.tensor(0.2))
         self.team = Team(blueprint, local=True)
         self.hunch = nn.Linear(FEATURES, blueprint.outputs)  # used in training only
 
@@ -120,7 +122,8 @@ class Scouts(Network):
         outputs = walk.outputs.float()
         # A scout sees little context and learns from few defects, so it can overrule a doubt but not a certainty.
         outputs = torch.where(self.judged, SCOUT_LIMIT * (outputs / SCOUT_LIMIT).tanh(), outputs)
-        return outputs + at_cells(suspicion, cells).detach()[..., None, None] * self.bad
+        opinion = self.trust * (at_cells(suspicion, cells).detach() - 10 * self.usual)
+        return outputs + opinion[..., None, None] * self.bad
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
         assert overviews is not None
