@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from handmade import picture
-from line.rig import BAD, GOOD, image, until
+from line.rig import BAD, GOOD, REJECT, image, until
 
 from linelens.line.sources.base import without_secrets
 
@@ -54,6 +54,54 @@ def test_a_preallocated_file_is_left_to_settle(start, folder):
     (folder / "b.png").write_bytes(image(GOOD))
     line = start(folder, source={"settle_ms": 600_000})
     assert judged(line, 1) == [("b.png", "pass")]
+
+
+@pytest.mark.parametrize(("allowed", "verdict"), [(False, "fault"), (True, "pass")])
+def test_a_preallocated_file_that_stalls_is_a_fault(start, folder, allowed, verdict):
+    (folder / "a.bmp").write_bytes(image(GOOD, ".bmp")[:-100] + bytes(100))
+    line = start(folder, source={"settle_ms": 0, "timeout_s": 0.5, "allow_black_edge": allowed})
+    assert [record["verdict"] for record in line.web.at_least(1, "frame")] == [verdict]
+
+
+def test_a_file_that_is_completed_after_its_fault_serves_no_trigger(start, folder):
+    (folder / "a.png").write_bytes(image(GOOD)[:-80])
+    line = start(folder, source={"timeout_s": 2}, modbus={})
+    line.web.at_least(1, "frame")
+    line.plc.wait("ready")
+    line.plc.trigger(2)
+    (folder / "a.png").write_bytes(image(GOOD))
+    judged(line, 2)
+    (folder / "b.png").write_bytes(image(BAD))
+    assert line.plc.collect().verdict == REJECT
+
+
+def test_a_file_that_is_archived_is_not_judged_again_for_the_next_part(start, folder):
+    (folder / "done").mkdir()
+    (folder / "a.png").write_bytes(image(GOOD))
+    line = start(folder, modbus={})
+    judged(line, 1)
+    line.plc.wait("ready")
+    line.plc.trigger(2)
+    (folder / "a.png").rename(folder / "done" / "a.png")
+    (folder / "b.png").write_bytes(image(BAD))
+    assert line.plc.collect().verdict == REJECT
+    line.stop()
+    (folder / "c.png").write_bytes(image(GOOD))
+    assert judged(start(folder), 3) == [("a.png", "pass"), ("b.png", "reject"), ("c.png", "pass")]
+
+
+@pytest.mark.parametrize(("settle_ms", "times_judged"), [(600_000, 1), (0, 2)])
+def test_the_same_picture_with_a_new_time_serves_no_trigger(start, folder, settle_ms, times_judged):
+    (folder / "a.png").write_bytes(image(GOOD))
+    line = start(folder, source={"settle_ms": settle_ms}, modbus={})
+    judged(line, 1)
+    line.plc.wait("ready")
+    line.plc.trigger(2)
+    os.utime(folder / "a.png", (1e9, 1e9))
+    judged(line, times_judged)
+    (folder / "b.png").write_bytes(image(BAD))
+    assert line.plc.collect().verdict == REJECT
+    assert len(line.web.results("frame")) == times_judged
 
 
 def test_a_file_that_stays_half_written_is_a_fault(start, folder):
@@ -109,6 +157,9 @@ def test_every_frame_of_too_fast_a_replay_is_judged_or_reported(start, tmp_path)
         ("rtsp://cam/user=admin&password=se@cret", "rtsp://camera"),
         ("rtsp://cam?password=secret", "rtsp://cam"),
         ("usb:0", "usb:0"),
+        ("admin:secret@cam/live", "cam/live"),
+        ("rtsp:/admin:secret@cam", "cam"),
+        (r"D:\shots@line1", r"D:\shots@line1"),
     ],
 )
 def test_addresses_are_shown_without_passwords(address, shown):

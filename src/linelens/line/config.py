@@ -50,7 +50,9 @@ class SourceConfig(Section):
     settle_ms: NotNegative = 500.0
     """How long a hot-folder file must stay unchanged, if decoding cannot prove that it is complete."""
     allow_repeats: bool = False
-    """Judge RTSP and USB frames that equal the one before, which otherwise mean a frozen camera."""
+    """Take a frame or a rewritten file that equals the one before as new. Otherwise it means a frozen camera."""
+    allow_black_edge: bool = False
+    """Judge hot-folder files that end in zeros, which otherwise mean a file that is not yet filled."""
     queue_mb: Positive = 256.0
     bit_depth: Annotated[int, Meta(ge=8, le=16)] | None = None
     features_file: Path | None = None

@@ -22,8 +22,8 @@ class SourceError(Exception):
 def without_secrets(address: str) -> str:
     """A URL's scheme and host alone: cameras take passwords before the host, in the path and in the query."""
     url = re.fullmatch(r"(\w+://)(?:.*@)?([\w.\-]*(?:\[.*?\])?(?::\d+)?)(.*)", address, re.DOTALL)
-    if not url:
-        return address
+    if not url:  # a mistyped one may hold a password all the same
+        return re.sub(r"^(?![A-Za-z]:[/\\]).*:.*@", "", address)
     is_ambiguous = re.search(r"://.*[/?].*@", address)  # the @ may be part of a password in the path or query
     return url[1] + ("camera" if is_ambiguous else url[2])
 

@@ -1,6 +1,5 @@
 """Watches a folder that a camera writes into. It polls, because change notices do not cross network shares."""
 
-import hashlib
 import math
 import os
 import threading
@@ -20,15 +19,17 @@ from linelens.line.entry import Entry
 from linelens.line.history.store import History, StorageError
 from linelens.line.inbox import Shot
 from linelens.line.sources.base import Source, SourceError
+from linelens.line.sources.versions import Stamp, Version, digest_of, ends_in_zeros, from_signature, stamp_of
 
 _POLL_S = 0.02
 _SCAN_WAIT_S = 0.1
 _EAGER_S = 5.0
 _SELF_CHECKING = JPEG_SUFFIXES | {".png"}
 """Decoding one of these proves that it is complete. A half-filled BMP of the right length decodes without complaint."""
-
-Stamp = tuple[int, int, int]
-"""A file's modification time, size and change time."""
+_UNFILLED = (
+    "the file ends in zeros, as one that is not yet filled does; "
+    "if the pictures have a pure black edge, set allow_black_edge under [source]"
+)
 
 
 @dataclass(slots=True)
@@ -38,15 +39,9 @@ class _Pending:
     stamp: Stamp
     taken: float
     changed: float
+    vanished: frozenset[tuple[int, str]] = frozenset()
+    """The identities of the judged files that went as this one came. It may be one of them, moved."""
     tried: bool = False
-
-
-def _stamp(path: Path) -> Stamp | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size, status.st_ctime_ns
 
 
 class HotFolder(Source):
@@ -59,7 +54,9 @@ class HotFolder(Source):
         self._root, self._history = Path(config.address).resolve(), history
         self._own = os.path.join(history.folder.resolve(), "images", "")  # noqa: PTH118
         self._is_local = self._root.stat().st_dev == history.folder.stat().st_dev
-        self._handled: dict[Path, Stamp] = {}
+        self._handled: dict[Path, Version] = {}
+        self._listed: dict[Path, Stamp] = {}
+        self._vanished: frozenset[tuple[int, str]] = frozenset()
         self._pending: dict[Path, _Pending] = {}
         self._unstored: deque[Path] = deque()
         self._scanned = self._triggered = self._newest_taken = -math.inf
@@ -76,7 +73,7 @@ class HotFolder(Source):
         while not stop.is_set():
             self._wanted.clear()
             scan_s = self._scan()
-            for path, pending in sorted(self._pending.items(), key=lambda item: (item[1].stamp[0], item[0])):
+            for path, pending in sorted(self._pending.items(), key=lambda item: (item[1].stamp.modified_ns, item[0])):
                 if stop.is_set() or self._history.problem or self._wanted.is_set():
                     break
                 self._try(path, pending, stop)
@@ -94,15 +91,16 @@ class HotFolder(Source):
             if isinstance(error, FileNotFoundError) and self._root.is_dir():
                 return 0.0  # a subfolder was removed during the scan
             raise SourceError(f"cannot read {error.filename}: {error.strerror}") from error
-        stamps = {path: stamp for path in files if (stamp := _stamp(path))}
+        stamps = {path: stamp for path in files if (stamp := stamp_of(path))}
         now, before, self._pending = time.perf_counter(), self._pending, {}
         while self._unstored:  # judge these again, as files too old to serve a trigger
-            if stamp := self._handled.pop(path := self._unstored.popleft(), None):
-                before[path] = _Pending(stamp, -math.inf, now)
+            if version := self._handled.pop(path := self._unstored.popleft(), None):
+                before[path] = _Pending(version.stamp, -math.inf, now)
+        vanished = self._note_vanished(stamps)
         for path, stamp in stamps.items():
-            if stamp != self._handled.get(path):
-                old = before.get(path) or _Pending(stamp, self._earliest(stamp), now)
-                self._pending[path] = old if old.stamp == stamp else _Pending(stamp, old.taken, now)
+            if (handled := self._handled.get(path)) is None or handled.stamp != stamp:
+                old = before.get(path) or _Pending(stamp, self._earliest(stamp), now, vanished)
+                self._pending[path] = old if old.stamp == stamp else _Pending(stamp, old.taken, now, old.vanished)
         if stamps:  # a share that has dropped looks like an empty folder
             self._forget(self._handled.keys() - stamps.keys())
         with self._scan_done:
@@ -110,9 +108,16 @@ class HotFolder(Source):
             self._scan_done.notify_all()
         return now - started
 
+    def _note_vanished(self, stamps: dict[Path, Stamp]) -> frozenset[tuple[int, str]]:
+        """What went in this scan or the one before, since a file that moves during a scan may be in neither place."""
+        earlier, gone = self._vanished, self._listed.keys() - stamps.keys()
+        self._listed = stamps
+        self._vanished = frozenset(self._handled[path].identity for path in gone if path in self._handled)
+        return earlier | self._vanished
+
     def _earliest(self, stamp: Stamp) -> float:
         """When a file that this scan is the first to show can have come. A share's clock is not to be trusted."""
-        age_s = time.time() - stamp[2] / 1e9
+        age_s = time.time() - stamp.changed_ns / 1e9
         is_dated = self._is_local and age_s >= 0 and self._scanned > -math.inf
         return max(self._scanned, time.perf_counter() - age_s) if is_dated else self._scanned
 
@@ -137,36 +142,56 @@ class HotFolder(Source):
             return
         pending.tried = True
         self.alive()
-        signature = self._signature(path, pending.stamp)
-        if signature is not None:
-            if is_sequence(path) and not last_chance and not self._decodes(path):
+        last = self._last_version(path)
+        version = last if last and last.stamp == pending.stamp else Version(pending.stamp, digest_of(path))
+        if version.identity in pending.vanished:
+            with suppress(StorageError), self._history.writing() as db:
+                db.execute("REPLACE INTO seen VALUES (?, ?)", (self._key(path), version.signature))
+        elif last and self._is_same(version, last):
+            version = version._replace(is_faulty=last.is_faulty)
+        else:
+            # The same picture again, or the rest of one that was given up on, shows an earlier part.
+            is_old = last and (last.is_faulty or (last.digest == version.digest and not self.config.allow_repeats))
+            judged = self._judge(path, version, -math.inf if is_old else pending.taken, stop, last_chance=last_chance)
+            if judged is None:
                 return
-            frames = read_frames(path, grey=self.grey)
-            frame = next(frames, Frame(None, str(path), fault="the file has no frames"))
-            if (frame.fault and not last_chance) or _stamp(path) != pending.stamp:
-                return
-            for following in frames:
-                self._send(Shot(frame, pending.taken), path, stop)
-                frame = following
-            self._send(Shot(frame, pending.taken, seen=(self._key(path), signature)), path, stop)
-        self._handled[path] = pending.stamp
+            version = judged
+        self._handled[path] = version
         del self._pending[path]
 
-    def _signature(self, path: Path, stamp: Stamp) -> str | None:
-        """What the history will remember this version by, or None if it already does.
-
-        Contents count, since a camera may reuse a name, a size and, on some shares, a time. A new change time
-        alone, as after a backup, makes no new version.
-        """
+    def _last_version(self, path: Path) -> Version | None:
+        """The one that was judged last under this name."""
+        if path in self._handled:
+            return self._handled[path]
         known = self._history.query("SELECT signature FROM seen WHERE path = ?", self._key(path))
-        old_version, _, old_change = known[0][0].rpartition(" ") if known else ("", "", "")
-        prefix = f"{stamp[0]} {stamp[1]} "
-        if old_version.startswith(prefix) and old_change == str(stamp[2]):
+        return from_signature(known[0][0]) if known else None
+
+    def _is_same(self, version: Version, last: Version) -> bool:
+        """Shares and copying programs set a file's time just after its last byte, which makes no new version."""
+        is_settling = abs(version.stamp.latest_ns - last.stamp.latest_ns) < 1e6 * self.config.settle_ms
+        is_redated = version.digest == last.digest and is_settling and not self.config.allow_repeats
+        return version.identity == last.identity or is_redated
+
+    def _judge(
+        self, path: Path, version: Version, taken: float, stop: threading.Event, *, last_chance: bool
+    ) -> Version | None:
+        """Send the file's frames. None if it may still be incomplete."""
+        is_video = is_sequence(path)
+        if is_video and not last_chance and not self._decodes(path):
             return None
-        digest = "unreadable"
-        with suppress(OSError), path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        return None if old_version == prefix + digest else f"{prefix}{digest} {stamp[2]}"
+        may_be_unfilled = not (is_video or path.suffix.lower() in _SELF_CHECKING or self.config.allow_black_edge)
+        if may_be_unfilled and ends_in_zeros(path, version.stamp.size):
+            frames = iter([Frame(None, str(path), fault=_UNFILLED)])
+        else:
+            frames = read_frames(path, grey=self.grey)
+        frame = next(frames, Frame(None, str(path), fault="the file has no frames"))
+        if (frame.fault and not last_chance) or stamp_of(path) != version.stamp:
+            return None
+        for following in frames:
+            self._send(Shot(frame, taken), path, stop)
+            frame = following
+        self._send(Shot(frame, taken, seen=(self._key(path), version.signature)), path, stop)
+        return version._replace(is_faulty=bool(frame.fault))
 
     def _decodes(self, path: Path) -> bool:
         """Read a video to its end before any of it is judged, so that no frame of it is judged twice."""
