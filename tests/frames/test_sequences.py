@@ -224,6 +224,25 @@ def test_a_colour_cine_is_demosaiced_at_its_own_depth(tmp_path):
     assert (frames[1].time_s, frames[1].bit_depth) == (pytest.approx(1 / 5000), 12)
 
 
+def test_a_cut_recording_is_one_file_when_named_by_its_header(tmp_path):
+    path = write_mraw(tmp_path, 16, xml=True)
+    path.write_bytes(path.read_bytes()[:-10])
+    frames = frames_of(path.with_suffix(".cihx"))
+    assert frames[-1].fault
+    assert {frame.file for frame in frames} == {str(path.with_suffix(".cihx"))}
+
+
+def test_a_stack_that_describes_only_its_first_page(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP, truncate=True)
+    assert np.array_equal(stacked(frames_of(tmp_path / "a.tif")), DEEP)
+
+
+def test_bare_motion_jpeg_is_not_judged_by_its_first_frame(tmp_path):
+    (tmp_path / "a.mjpeg").write_bytes(3 * cv2.imencode(".jpg", CLIP[0])[1].tobytes())
+    [[frame]] = [load() for load in frame_batches([tmp_path], grey=True)]
+    assert "save it as AVI" in frame.fault
+
+
 def test_a_recording_without_its_header_says_so(tmp_path):
     (tmp_path / "shot.mraw").write_bytes(bytes(100))
     assert ".cih" in frames_of(tmp_path / "shot.mraw")[0].fault

@@ -185,3 +185,10 @@ def test_a_jpeg_needs_no_heavy_import(tmp_path):
         "print({'cv2', 'av', 'PIL', 'tifffile'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "set()"
+
+
+def test_a_cut_bmp_is_a_fault_whatever_pillow_is_told(monkeypatch):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    data = cv2.imencode(".bmp", np.full((30, 50), 160, np.uint8))[1].tobytes()
+    assert not read_still(data, grey=True).fault
+    assert "cut short" in read_still(data[:-60], grey=True).fault

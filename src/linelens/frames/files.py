@@ -13,7 +13,12 @@ JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif"})
 STILL_SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".dib", ".webp", ".pgm", ".ppm", ".pnm", ".pbm"}
 """Files that hold one picture."""
 _VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".cine", ".mraw"}
-_UNREADABLE_SUFFIXES = {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng", ".mpg", ".mpeg", ".mts", ".wmv"}
+JPEG_STREAM_SUFFIXES = frozenset({".mjpg", ".mjpeg"})
+_UNREADABLE_SUFFIXES = (
+    JPEG_STREAM_SUFFIXES
+    | {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng"}
+    | {".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".asf", ".flv", ".mxf", ".h264", ".h265"}
+)
 """Pictures that we cannot decode. They are found all the same, so that each is a fault and none goes unnoticed."""
 _SUFFIXES = STILL_SUFFIXES | _VIDEO_SUFFIXES | _UNREADABLE_SUFFIXES | {".tif", ".tiff", ".npy"}
 _JUNK = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__pycache__"}

@@ -70,13 +70,14 @@ def photron_spans(file: str, grey: bool) -> Iterator[Span]:
         raise FrameError(f"{header.name} states {bits}-bit samples; 8, 12 and 16 bits are supported")
     rate = number("Record Rate(fps)", 0)
     return _Recording(
-        str(_beside(path, (".mraw",)) if path == header else file),
+        file,
         offset=0,
         count=int(number("Total Frame")),
         shape=shape,
         dtype=np.dtype("u1" if bits == 8 else "<u2"),
         interval_s=number("Save Step", 1) / rate if rate else None,
         bit_depth=depth,
+        data_file=str(_beside(path, (".mraw",))) if path == header else "",
         stored_bits=bits,
         padding_bits=bits - depth if fields.get("EffectiveBit Side", "").lower() == "higher" else 0,
     ).spans(grey)

@@ -18,7 +18,7 @@ import numpy as np
 from linelens.core.errors import FrameError
 from linelens.core.files import StrPath
 from linelens.core.threads import available_cores
-from linelens.frames.files import JPEG_SUFFIXES, STILL_SUFFIXES, find_files, suffix_of
+from linelens.frames.files import JPEG_STREAM_SUFFIXES, JPEG_SUFFIXES, STILL_SUFFIXES, find_files, suffix_of
 from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES, Frame, Load, Span, fault_span, reason_for
 from linelens.frames.stills import decode_jpeg, decode_picture
 
@@ -40,9 +40,11 @@ _NOT_A_STILL = "the file is a video or a stack of frames, not one image; read it
 
 
 def _kind(head: bytes, file: str) -> str:
-    if suffix_of(file) in _PHOTRON_SUFFIXES:
+    if (suffix := suffix_of(file)) in _PHOTRON_SUFFIXES:
         return "photron"
     match = _SIGNATURES.match(head)
+    if suffix in JPEG_STREAM_SUFFIXES and match and match.lastgroup == "jpeg":  # it would pass on its first frame
+        raise FrameError("the file is Motion JPEG without a container; save it as AVI")
     if match and match.lastgroup and match.lastgroup != "heif":
         return match.lastgroup
     raise FrameError("the file is not an image or video in a supported format" if head else "the file is empty")

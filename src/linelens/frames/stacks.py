@@ -35,6 +35,8 @@ class RawStack:
     dtype: np.dtype
     interval_s: float | None = None
     bit_depth: int | None = None
+    data_file: str = ""
+    """Where the pixels are, if `file` only describes them."""
 
     @property
     def frame_bytes(self) -> int:
@@ -46,14 +48,16 @@ class RawStack:
 
     def spans(self, grey: bool) -> Iterator[Span]:
         check_size(*self.shape[:2])
-        found = min(self.count, max(Path(self.file).stat().st_size - self.offset, 0) // self.frame_bytes)
+        size = Path(self.data_file or self.file).stat().st_size
+        found = min(self.count, max(size - self.offset, 0) // self.frame_bytes)
         yield from even_spans(found, self.frame_bytes, partial(self._load, grey))
         if found < self.count:
             raise cut_short(found, self.count)
 
     def _load(self, grey: bool, indices: range) -> list[Frame]:
         start = self.offset + indices.start * self.frame_bytes
-        stack = self.unpack(read_block(self.file, start, len(indices) * self.frame_bytes)).reshape(-1, *self.shape)
+        block = read_block(self.data_file or self.file, start, len(indices) * self.frame_bytes)
+        stack = self.unpack(block).reshape(-1, *self.shape)
         step = self.interval_s
         return [
             Frame(standard(pixels, grey=grey), self.file, index, step and index * step, bit_depth=self.bit_depth)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 _ORIENTATION = 0x0112
+_MOST_PADDING = 3
+"""Bytes after a BMP's row, which some writers leave off the last."""
 
 # libpng remarks on harmless things, such as colour profiles; damage is an exception.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -47,6 +49,8 @@ def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
         return standard(upright(_decode_png(data), _orientation(picture) if b"eXIf" in data else 1), grey=grey)
     if kind == "pnm":
         return standard(_decode_pnm(data), grey=grey)
+    if kind == "bmp":
+        _check_rows(picture, len(data))
     pixels = np.asarray(picture if picture.mode in ("L", "RGB", "RGBA") else picture.convert("RGB"))
     return standard(upright(pixels, _orientation(picture)), grey=grey)
 
@@ -63,6 +67,13 @@ def _open(kind: str, data: bytes) -> "ImageFile":
         "webp": WebPImagePlugin.WebPImageFile,
     }
     return readers[kind](io.BytesIO(data))
+
+
+def _check_rows(bitmap: "ImageFile", size: int) -> None:
+    """Pillow paints missing rows black once any code in the process has set its LOAD_TRUNCATED_IMAGES."""
+    codec, _, offset, layout = bitmap.tile[0]
+    if codec == "raw" and isinstance(layout, tuple) and offset + layout[1] * bitmap.height - size > _MOST_PADDING:
+        raise ValueError("its pixel data is incomplete")
 
 
 def _orientation(picture: "ImageFile") -> object:

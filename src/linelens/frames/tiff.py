@@ -1,7 +1,9 @@
 """TIFF files of one page or many."""
 
 import io
+import json
 import logging
+import math
 import struct
 from collections.abc import Iterator
 from itertools import islice
@@ -35,7 +37,7 @@ def tiff_spans(file: str, grey: bool) -> Iterator[Span]:
         interval_s = (tiff.imagej_metadata or {}).get("finterval")
         first = tiff.pages.first
         if stated > 1 and first.is_final and len(tiff.pages) == 1:
-            # ImageJ describes only the first page of a stack over 4 GB.
+            # ImageJ describes only the first page of a stack over 4 GB, and so does tifffile if told to.
             dtype = np.dtype(first.dtype).newbyteorder(tiff.byteorder)
             yield from RawStack(file, first.dataoffsets[0], stated, first.shape, dtype, interval_s).spans(grey)
             return
@@ -62,6 +64,9 @@ def _open(source: str | bytes) -> TiffFile:
 
 
 def _stated_count(tiff: TiffFile) -> int:
+    first = tiff.pages.first
+    if '"truncated": true' in (shaped := first.shaped_description or ""):
+        return math.prod(json.loads(shaped)["shape"]) // first.size
     return int((tiff.imagej_metadata or {}).get("images", 0))
 
 
