@@ -47,6 +47,13 @@ def test_masks_are_paired_not_trained_on(tmp_path, save, mask):
     assert (list(dataset.files), list(dataset.masks)) == (images, [mask, None, None])
 
 
+def test_a_mask_under_its_images_name_is_told_from_a_copy(tmp_path, save):
+    images = [save("bad/1.jpg"), save("ok/2.jpg"), save("ok/2.png")]
+    mask = save("bad/1.png", 255 * np.eye(16, 24, dtype=np.uint8))
+    dataset = read_dataset(tmp_path)
+    assert (list(dataset.files), list(dataset.masks)) == (images, [mask, None, None])
+
+
 def test_a_mask_that_fits_two_images_is_left_out(tmp_path, save):
     for name in ["bad/1.jpg", "ok/1.jpg", "masks/1.png"]:
         save(name)

@@ -157,6 +157,23 @@ def test_frame_ranges_and_numbered_frames(table, save, clip, labels_of):
     assert dataset.splits.tolist() == ["train"] * 4 + ["val"] * 2
 
 
+def test_masks_among_numbered_frames_are_not_frames(table, save):
+    frames = [save("run/1.png"), save("run/2.png")]
+    save("run/1_mask.png")
+    assert list(read_dataset(table("file,x,start,end\nrun,ok,0,0\nrun,bad,1,\n")).files) == frames
+
+
+def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path, images, labels_of):
+    book = openpyxl.Workbook()
+    for row in [["Trials"], ["file", "x", "group"], ["img/0.png", "bad", "a"], ["img/1.png", "ok"], ["img/2.png"]]:
+        book.active.append(row)
+    for cells in ("A1:C1", "B4:B6", "C3:C5"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "labels.xlsx")
+    dataset = read_dataset(tmp_path)
+    assert (labels_of(dataset, "x"), dataset.groups.tolist()) == (["bad", "ok", "ok"], [0, 0, 0])
+
+
 def test_masks_come_from_the_column_or_the_folder(table, save):
     found, named = save("masks/1.png"), save("drawn/x.png")
     assert list(read_dataset(table(CLEAN)).masks) == [None, found, None]

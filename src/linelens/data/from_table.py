@@ -13,7 +13,7 @@ from linelens.core.text import name_key
 from linelens.data.columns import find_column, inferred_targets, known_targets, named_targets
 from linelens.data.dataset import SPLIT_NAMES
 from linelens.data.listing import Item, Listing
-from linelens.data.masks import attach_masks, masks_near
+from linelens.data.masks import attach_masks, masks_near, separate_masks
 from linelens.data.numbers import read_number
 from linelens.data.tables import Table, column_key, read_table
 from linelens.frames.files import entries
@@ -55,7 +55,7 @@ def _item(table: Table, index: int, file: Path, group: str, mask: Path | None) -
     if item.start is not None and item.end is not None and item.end < item.start:
         raise table.error("end", index, f"comes before the start, {item.start}.")
     if file.is_dir():
-        item.stills = [file / name for name, is_dir in entries(file) if not is_dir]
+        item.stills = separate_masks([file / name for name, is_dir in entries(file) if not is_dir], file)[0]
         if not item.stills:
             raise table.error("file", index, "is a folder without images.")
     return item

@@ -5,9 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from linelens.core.layout import counted
 from linelens.data.listing import Item, some
-from linelens.frames.files import entries, walk
+from linelens.frames.files import JPEG_SUFFIXES, entries, walk
+from linelens.frames.sources import read_still
 
 _MASK_FOLDERS = {"masks", "ground_truth", "groundtruth"}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
@@ -15,17 +18,26 @@ _MARK = re.compile(r"[_. -](?:mask|label|gt|seg)$|^mask[_-]", re.IGNORECASE)
 
 
 def separate_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], list[Path]]:
-    """Images, and masks: files in a masks/ folder, and `x_mask.png` where an `x` lies beside it."""
+    """Images, and masks: files in a masks/ folder, `x_mask.png` beside an `x`, and a drawn `x.png` beside `x.jpg`."""
     depth = len(root.parts)
     stems = {(file.parts[:-1], file.stem.casefold()) for file in files}
+    photos = {(file.parts[:-1], file.stem): file for file in files if file.suffix.lower() in JPEG_SUFFIXES}
     images: list[Path] = []
     masks: list[Path] = []
     for file in files:
         bare, marked = _MARK.subn("", file.stem.casefold())
         beside = marked and (file.parts[:-1], bare) in stems
         in_folder = any(name.casefold() in _MASK_FOLDERS for name in file.parts[depth:-1])
-        (masks if beside or in_folder else images).append(file)
+        twin = photos.get((file.parts[:-1], file.stem)) if file.suffix.lower() in (".png", ".bmp") else None
+        is_mask = beside or in_folder or (twin and _flat_share(file) > 0.9 and _flat_share(twin) < 0.5)
+        (masks if is_mask else images).append(file)
     return images, masks
+
+
+def _flat_share(file: Path) -> float:
+    """The share of a picture that is black, or of its brightest level."""
+    pixels = read_still(file, grey=True).pixels
+    return 0.0 if pixels is None else float(np.mean((pixels == 0) | (pixels == pixels.max())))
 
 
 def masks_near(items: Sequence[Item], root: Path) -> list[Path]:

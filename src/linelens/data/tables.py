@@ -25,6 +25,7 @@ _TITLE_ROWS = 50
 _END = "\ufeff"
 """A last line added to the text. A quote that is never closed swallows it."""
 _INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
+_MERGED = re.compile(rb'[<:]mergeCell ref="([A-Z]{1,3})([0-9]{1,7}):[A-Z]{1,3}([0-9]{1,7})"')
 
 
 class StoredNumber(str):
@@ -157,7 +158,22 @@ def _workbook_rows(path: Path) -> list[list[str]]:
 def _sheet_rows(sheet: Any) -> list[list[str]]:
     sheet.reset_dimensions()  # The stated size is often wrong, or the whole grid.
     rows = islice(sheet.iter_rows(values_only=True), _SHEET_ROWS)
-    return [["" if cell is None else _cell_text(cell) for cell in row[:_SHEET_COLUMNS]] for row in rows]
+    texts = [["" if cell is None else _cell_text(cell) for cell in row[:_SHEET_COLUMNS]] for row in rows]
+    _fill_merged(sheet, texts)
+    return texts
+
+
+def _fill_merged(sheet: Any, rows: list[list[str]]) -> None:
+    """A cell that is merged over several rows speaks for them all, but is stored in the first alone."""
+    from openpyxl.utils import column_index_from_string
+
+    with sheet._get_source() as source:  # A sheet that is read row by row does not tell its merged cells.
+        merged = _MERGED.findall(source.read())
+    for letters, first, last in merged:
+        place, (top, *below) = column_index_from_string(letters.decode()) - 1, rows[int(first) - 1 : int(last)] or [[]]
+        for row in filter(any, below if place < len(top) else []):
+            row += [""] * (place + 1 - len(row))
+            row[place] = top[place]
 
 
 def _cell_text(cell: object) -> str:
