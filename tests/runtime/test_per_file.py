@@ -101,3 +101,11 @@ def test_memory_is_flat_and_the_median_stays_right():
         return size
 
     assert held(100_000) < 1.1 * held(35_000)
+
+
+def test_a_model_that_is_swapped_in_during_a_weld_may_have_a_rule_that_the_first_lacked():
+    tally = FileTally(card((Target("state", ("bad", "ok")), Target("level"))))
+    for result in frames("u."):
+        result.risks = {"state": 0.0} if result.verdict == "pass" else {}
+        tally.add(result)
+    assert tally.close().result.verdict == "unjudged"

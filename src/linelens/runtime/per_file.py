@@ -49,7 +49,7 @@ class FileTally:
         self._card = card
         self._votes: dict[str, dict[str | float, int]] = {t.name: defaultdict(int) for t in card.targets if t.is_class}
         self._values: dict[str, list[float]] = {t.name: [] for t in card.targets if not t.is_class}
-        self._risks = {target.name: 0.0 for target in card.targets if target.good}
+        self._risks: dict[str, float] = defaultdict(float)  # not from the card: the line may swap models in a weld
         self._random = random.Random(0)
         self._latest = Result("fault", "the file has no frames", file=file)
         self._fault: Result | None = None
