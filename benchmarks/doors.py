@@ -20,11 +20,11 @@ import cv2
 import httpx
 import numpy as np
 import simplejpeg
+from line import monitor
 from measure import LINELENS, machine, run_measured, side_by_side
 from peers import best_runtime
 
 import linelens
-from line import monitor
 from linelens.core.threads import available_cores
 
 DRAWN = 24

@@ -92,13 +92,13 @@ def train(
 
         # Calibrate and export.
         shipment = shipping.ship(trial, network)
-        model = Model(seal(shipment.graph, shipment.card))
+        model = Model(seal(shipment.graph, shipment.card), threads=settings.threads)
 
         # Evaluate.
         if plan.test:
-            evaluation = evaluate_model(model, plan.test, basis="the test images, used for nothing else")
+            evaluation = evaluate_model(model, plan.test, basis=plan.test_basis)
         else:
-            evaluation = shipping.held_out_evaluation(trial, shipment)
+            evaluation = shipping.held_out_evaluation(trial, shipment, chosen=bool(candidates or search))
         results: dict[str, Any] = {"evaluation": evaluation.as_dict(), "curves": trial.record.curve, "search": search}
         results |= {"candidates": candidates, "seconds": time.monotonic() - started, "interrupted": stop.is_set()}
         sealed = seal(shipment.graph, replace(shipment.card, results=results))

@@ -104,7 +104,7 @@ def test_csv_keeps_text_as_text(start):
     web = start().web
     web.predict(GOOD, '=cmd|"x",1')
     web.predict(BAD, "7")
-    rows = list(csv.DictReader(io.StringIO(web.get("/api/results.csv").text)))
+    rows = list(csv.DictReader(io.StringIO(web.get("/api/results.csv").content.decode("utf-8-sig"))))
     assert [(row["part_id"], row["state"]) for row in rows] == [('\'=cmd|"x",1', "ok"), ("7", "bad")]
     assert len(web.get("/api/results.csv?part_id=7").text.splitlines()) == 2
     assert len(web.get("/api/results.csv?since=2999-01-01").text.splitlines()) == 1

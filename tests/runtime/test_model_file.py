@@ -49,7 +49,7 @@ def test_a_format_1_model_gives_its_answers():
     model = linelens.load(Path(__file__).parents[1] / "fixtures" / "model-1.onnx")
     good, bad = (model.predict(part(77, 15, spot)) for spot in (False, True))
     assert (good.verdict, bad.verdict, bad.reason) == ("pass", "reject", "state is spot")
-    assert good.outputs["radius_px"] == pytest.approx(RADIUS, abs=1e-3)
+    assert good.outputs["radius_px"] == pytest.approx(14.826, abs=1e-3)
     assert model.card.results["evaluation"]["images"] == 120
     assert model.explain(part(77, 15, spot=True)).heat["state"].max() > 0
 

@@ -11,9 +11,13 @@ from scipy.special import expit, softmax
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
+from linelens.frames.view import View
 from linelens.networks.base import Batch
+from linelens.runtime.card import Card, FileRule, Thresholds
+from linelens.runtime.per_file import FileTally
+from linelens.runtime.result import Result
 from linelens.training import augment, schedule
-from linelens.training.calibration import choose_band, margin, temperature
+from linelens.training.calibration import Calibration, align, choose_band, deciding_odds, margin, temperature
 from linelens.training.examples import Examples, epoch_order
 from linelens.training.freedoms import find_freedoms
 from linelens.training.objective import MixedLoss
@@ -52,7 +56,7 @@ def test_loss_is_equation_1_and_skips_unknown_labels():
     outputs = torch.tensor([[0.0, 0.0, 1.0]] * 3)
     labels = torch.tensor([[1.0, 3.0], [np.nan, 3.0], [1.0, np.nan]])
     losses = MixedLoss((STATE, Target("power")), -1.0)(outputs, labels)
-    assert losses.tolist() == pytest.approx([0.1 * np.log(2) + 4, 4, 0.1 * np.log(2)])
+    assert losses.tolist() == pytest.approx(1.5 * np.array([0.1 * np.log(2) + 4, 4, 0.1 * np.log(2)]))
 
 
 @pytest.mark.parametrize("slowdown", [0.0, 0.001])
@@ -132,3 +136,33 @@ def test_rare_defects_are_not_all_passed():
 def test_bands_are_ordered_and_never_pass_a_likely_defect(good, bad):
     band = choose_band(np.array(good), np.array(bad))
     assert 0 < band.pass_below <= min(0.5, band.reject_from) < 1
+
+
+def test_flips_are_left_out_for_an_arrow_that_moves_about():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    images = random.normal(100, 4, (200, 64, 64, 1))
+    for image, label, (top, left) in zip(images, labels, random.integers(4, 44, (200, 2)), strict=True):
+        image[top : top + 16, left + 6 : left + 10] += 80
+        image[top + 12 * label : top + 12 * label + 4, left : left + 16] = 180
+    examples = Examples((STATE,), images.astype(np.uint8), labels[:, None].astype(np.float32), np.arange(200))
+    assert find_freedoms(examples, np.arange(200))[:3] == (True, False, False)
+
+
+@given(st.lists(st.integers(-3, 3), min_size=1, max_size=60), st.integers(1, 6), st.sampled_from([0.05, 0.3]))
+def test_calibration_stops_a_video_exactly_where_the_rule_does(odds, min_run, max_share):
+    card = Card(network="", targets=(STATE,), view=View(size_hw=None), file_rule=FileRule(min_run, max_share))
+    deciding = deciding_odds(np.array(odds, float), card.file_rule)
+    for threshold, stopped in ((deciding, True), (deciding + 0.5, False)):
+        tally = FileTally(card)
+        for frame, one in enumerate(odds):
+            tally.add(Result("reject" if one >= threshold else "pass", outputs={"state": "ok"}, frame=frame))
+        assert (tally.close().result.verdict != "pass") == stopped
+
+
+def test_thresholds_carry_over_to_a_network_with_another_scale():
+    labels = (np.arange(40) % 2).astype(float)[:, None]
+    folds = np.column_stack([4 - 8 * labels[:, 0] + np.linspace(-1, 1, 40), np.zeros(40)])
+    calibration = Calibration(np.ones(2), np.zeros(2), Thresholds())
+    final = folds * [2, 1] - [5, 0]
+    align(calibration, (STATE,), folds, final, labels)
+    assert final * calibration.gain + calibration.offset == pytest.approx(folds)

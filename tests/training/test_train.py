@@ -92,7 +92,7 @@ def test_deep_and_colour_images_under_a_crop(tmp_path, convert, suffix):
     assert score.targets["radius_px"].r2 > 0.8
 
 
-def test_cross_validation_calibrates_out_of_fold_and_takes_corrections(parts, tmp_path):
+def test_cross_validation_meets_max_escape_and_takes_corrections(parts, tmp_path):
     for number in range(3):
         (folder := tmp_path / "corrections" / "Chipped").mkdir(parents=True, exist_ok=True)
         cv2.imwrite(str(folder / f"{number}.png"), np.tril(part([3, number]), 10))
@@ -100,7 +100,7 @@ def test_cross_validation_calibrates_out_of_fold_and_takes_corrections(parts, tm
     model = linelens.train([parts, tmp_path / "corrections"], tmp_path / "part.onnx", **options)
     figures = model.card.results["evaluation"]
     assert model.card.targets[0].classes == ("ok", "spot", "Chipped")
-    assert figures["basis"] == "3-fold cross-validation by group, calibrated out of fold"
+    assert figures["basis"] == "3-fold cross-validation by group, calibrated to meet --max-escape"
     assert figures["images"] == 123
     assert figures["parts"]["escapes"]["rate"] <= 0.1
 
@@ -134,3 +134,21 @@ def test_bad_data_stop_before_training(tmp_path):
     (data / "4.png").write_bytes(b"")
     with pytest.raises(DataError, match=r"4\.png"):
         linelens.train(data, tmp_path / "part.onnx", **QUICK)
+
+
+def with_splits(parts, tmp_path, split_of):
+    rows = (parts / "labels.csv").read_text().splitlines()[1:]
+    lines = [f"{parts}/{row},{number // 6},{split_of(number)}" for number, row in enumerate(rows)]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,state,radius_px,group,split", *lines]))
+    return plan_run(tmp_path, resolve_settings(good="ok"))
+
+
+def test_supplied_splits_never_flatter_in_silence(parts, tmp_path):
+    only_val = with_splits(parts, tmp_path, lambda n: "val" if n < 24 else "train")
+    assert (len(only_val.test), len(only_val.dataset), only_val.cross_validated) == (24, 96, True)
+    assert "flatters" not in only_val.test_basis
+    good_val = with_splits(parts, tmp_path, lambda n: "test" if n < 24 else "train" if n % 4 else "val")
+    assert (len(good_val.dataset), good_val.cross_validated) == (72, True)
+    assert "24 share an item" in with_splits(parts, tmp_path, lambda n: "train" if n % 5 else "test").test_basis
+    with pytest.raises(DataError, match="two different labels"):
+        with_splits(parts, tmp_path, lambda n: "test" if n % 2 else "train")

@@ -15,8 +15,7 @@ from linelens.training.trial import Run, Trial, run_trial
 
 REFERENCE = "mobilenetv3_small_100"
 LARGE_PIXELS = 2_000_000
-"""From here on, the reference sees the image at a quarter of its size or less, and scouts are worth a try."""
-SMALL_REFERENCE_PIXELS = 70_000
+"""Below this, the reference can afford the image at half size or more. From here on, scouts are tried."""
 
 
 @dataclass(eq=False)
@@ -49,20 +48,22 @@ class Outcome:
         ):
             total = float(error.shares.sum())
             key, figure = ("balanced accuracy", 1 - total) if target.is_class else ("MAE", total * float(unit))
-            row[f"{target.name} {key}"] = float(f"{figure:.4g}")
+            row[f"{target.name} {key}"] = float(f"{figure:.4g}") if error.weights.any() else "not tested"
         return row | {"latency ms": float(f"{self.latency_ms:.3g}"), "chosen": "yes" if self is chosen else ""}
 
 
 def _entries(plan: Plan, settings: Settings) -> list[Entry]:
     """The candidates, from the one that is usually most accurate on such data to the least."""
-    reference = candidate_for(plan, settings, model=REFERENCE)
+    large = plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS
+    size = settings.size or shrunk(plan.crop_hw, 1, LARGE_PIXELS // (10 if large else 4))
+    reference = candidate_for(plan, settings, model=REFERENCE, size=size)
     reference.build()  # missing weights stop the run now, not after the others have trained
     shares = [(reference, 4.0)]
-    smaller = shrunk(reference.size_hw, 1, SMALL_REFERENCE_PIXELS)
-    if not settings.size and plan.cross_validated and smaller != reference.size_hw:
-        shares.append((candidate_for(plan, settings, model=REFERENCE, size=smaller), 1.3))
-    if not settings.size and plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS:
-        shares.append((candidate_for(plan, settings, model="scouts"), 6.0))
+    # A second size is worth its time if the first is slow to train, or if few images leave time over.
+    if not settings.size and not large and size[0] * size[1] > (70_000 if plan.cross_validated else 200_000):
+        shares.append((candidate_for(plan, settings, model=REFERENCE, size=shrunk(size, 2, LARGE_PIXELS)), 1.3))
+    if not settings.size and large:
+        shares.append((candidate_for(plan, settings, model="scouts"), 8.0))
     shares.append((candidate_for(plan, settings, model="compact"), 1.0 if plan.cross_validated else 2.5))
     entries = [Entry(candidate, share, latency_ms(candidate)) for candidate, share in shares]
     allowed = [entry for entry in entries if entry.latency_ms <= (settings.max_latency or entry.latency_ms)]

@@ -34,7 +34,9 @@ class Agents(Network):
         self.options, self.size_hw = blueprint.options, blueprint.size_hw
         self.team = Team(blueprint)
         if self.team.window > min(self.size_hw):
-            raise SettingsError(f"A window of {self.team.window} pixels does not fit an input of {self.size_hw}.")
+            raise SettingsError(
+                f"A window of {self.team.window} pixels does not fit an input of {self.size_hw}. Lower `window`."
+            )
         self.count = self.options.agents or 1
         # Answers must repeat, so even the paper's agents keep one draw of their random starts for judging.
         self.starts = nn.Buffer(self._random_starts(1, torch.device("cpu"))[0])

@@ -106,14 +106,18 @@ class Scouts(Network):
         return self.team(images, starts)
 
     def _vote(self, outputs: Tensor) -> Tensor:
-        """Scouts' outputs (B, N, K) to (B, K). One scout that sees a defect outvotes all that see none."""
+        """Scouts' outputs (B, N, T, K) to (B, K). One window with a defect outvotes all the rest, later ones too."""
         votes = []
         for target, span in zip(self.targets, score_slices(self.targets), strict=True):
-            own = outputs[..., span]
+            own = outputs[..., span].flatten(1, 2)
             if target.good:
-                own = own - own[..., target.classes.index(target.good[0]), None]
+                own = own - own[..., [target.classes.index(name) for name in target.good]].logsumexp(-1, keepdim=True)
             # A soft maximum lets every scout learn, where a hard one would teach only the loudest.
             soft_maximum = (own * own.softmax(1)).sum(1)
+            if target.good:  # the good classes share a probability that does not depend on how many they are
+                soft_maximum = torch.where(
+                    self.bad[span] > 0, soft_maximum, (own.mean(1) - 1e4 * self.bad[span]).log_softmax(1)
+                )
             votes.append(soft_maximum if target.is_class else own.mean(1))
         return torch.cat(votes, 1)
 
@@ -133,7 +137,7 @@ class Scouts(Network):
         walk = self._visit(images, cells)
         outputs = self._with_suspicion(walk, suspicion, cells)
         return Answer(
-            self._vote(outputs[:, :, -1]),
+            self._vote(outputs),
             features,
             windows=walk.windows(defect_logit(outputs, self.targets)),
             unvisited=(values[:, self.count :] > 0).float().sum(1, keepdim=True),
@@ -156,7 +160,9 @@ class Scouts(Network):
         loss = (
             loss + 4 * objective(self.hunch(seen).flatten(0, 1), batch.labels.repeat_interleave(self.count, 0)).mean()
         )
-        losses = torch.stack([objective(self._vote(step), batch.labels) for step in outputs.unbind(2)], 1)
+        losses = torch.stack(
+            [objective(self._vote(outputs[:, :, : step + 1]), batch.labels) for step in range(outputs.shape[2])], 1
+        )
         loss = loss + losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
         loss = loss + 0.1 * policy_loss(walk, -losses.diff(dim=1, prepend=losses[:, :1])[:, None], self.options)
         alarm = defect_logit(outputs[:, :, 0], self.targets)
@@ -167,7 +173,7 @@ class Scouts(Network):
     @torch.no_grad()
     def _places(self, walk: Walk, cells: Tensor, drawn: Tensor, bad: Tensor) -> Tensor:
         """Where the locator should point (B, h, w, 1): the mask, or else the start of the most alarmed scout."""
-        alarm = defect_logit(walk.outputs[:, :, -1].float(), self.targets)
+        alarm = defect_logit(walk.outputs[:, :, 0].float(), self.targets)
         rows = torch.arange(len(cells), device=cells.device)
         # With no good class to compare with, it points to the oddest place, which comes first.
         chosen = cells[:, 0] if alarm is None else cells[rows, alarm[:, : self.count].argmax(1)]

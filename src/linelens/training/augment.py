@@ -40,7 +40,8 @@ def _move(batch: Batch, freedoms: Freedoms, strong: bool) -> Batch:
         return batch._replace(overviews=overviews, masks=masks, uncut=batch.uncut._replace(flips=flips))
     height, width = batch.images.shape[1:3]
     reach = max(2, round((0.08 if strong else 0.03) * max(height, width))) if freedoms.shift else 0
-    shifts = torch.randint(-reach, reach + 1, (PARTS, 2)).tolist()
+    reaches = [min(reach, side // 6) for side in (height, width)]
+    shifts = torch.stack([torch.randint(-most, most + 1, (PARTS,)) for most in reaches], 1).tolist()
 
     def apply(pictures: Tensor) -> Tensor:
         parts = []

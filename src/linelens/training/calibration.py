@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax, logsumexp
 
-from linelens.core.targets import score_slices
+from linelens.core.errors import SettingsError
+from linelens.core.targets import Target, score_slices
 from linelens.data.dataset import Dataset
 from linelens.evaluation.bounds import upper_bound
 from linelens.runtime.card import Band, FileRule, Thresholds
@@ -55,7 +56,7 @@ def choose_band(good: np.ndarray, bad: np.ndarray, pass_at_most: float | None = 
     The cut that costs least is widened into the gap around it, and over some of the overlap above it.
     """
     if not len(good) or not len(bad):
-        return Band(0.1, 0.9)
+        return Band(0.02, 0.9)  # nothing to measure by, so only the surest pass
     good, bad = np.sort(good.clip(-SUREST, SUREST)), np.sort(bad.clip(-SUREST, SUREST))
     scores = np.sort(np.concatenate([good, bad]))
     # A cut just above each score passes all up to it. Passing nothing, or everything, is never a choice.
@@ -77,19 +78,18 @@ def _by_part(rows: Dataset) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(rows.parts[order])) + 1) if len(order) else []
 
 
-def _deciding_odds(odds: np.ndarray, rows: Dataset, rule: FileRule) -> tuple[np.ndarray, np.ndarray]:
-    """For each part, the highest threshold at which it is stopped, and its group. A video is stopped by the rule."""
-    parts, deciding = _by_part(rows), []
-    for frames in (odds[part] for part in parts):
-        run = sliding_window_view(frames, min(rule.min_run, len(frames))).min(1).max()
-        share = np.sort(frames)[::-1][max(1, int(rule.max_share * len(frames))) :][:1]
-        deciding.append(max([run, *share]))
-    return np.array(deciding), rows.groups[[part[0] for part in parts]]
+def deciding_odds(frames: np.ndarray, rule: FileRule) -> float:
+    """The highest threshold at which a still, or a video whose frames have these log-odds, is stopped."""
+    run = sliding_window_view(frames, rule.min_run).min(1).max() if len(frames) >= rule.min_run else frames.max()
+    share = np.sort(frames)[::-1][max(1, int(rule.max_share * len(frames))) :][:1]
+    return float(max([run, *share]))
 
 
 def _escape_limit(bad_parts: np.ndarray, groups: np.ndarray, max_escape: float) -> float:
     """The log-odds below which so few groups of bad parts fall that the 95% bound on escapes holds."""
     lowest = np.sort([bad_parts[groups == group].min() for group in np.unique(groups)])
+    if upper_bound(0, len(lowest)) > max_escape:
+        raise SettingsError(f"Only {len(lowest)} bad parts were tested, too few for --max-escape {max_escape:g}.")
     allowed = 0
     while upper_bound(allowed + 1, len(lowest)) <= max_escape:
         allowed += 1
@@ -124,11 +124,34 @@ def calibrate(
             passing = np.isin(target.classes, target.good)
             odds = _log_odds(answers * gain[span], passing)
             bad = ~passing[truth.astype(int)]
-            good_parts, _ = _deciding_odds(odds[~bad], seen.take(~bad), rule)
-            bad_parts, groups = _deciding_odds(odds[bad], seen.take(bad), rule)
-            limit = _escape_limit(bad_parts, groups, max_escape) if max_escape and bad.any() else None
-            thresholds.bands[target.name] = choose_band(good_parts, bad_parts, limit)
+            parts = _by_part(seen)
+            deciding = np.array([deciding_odds(odds[part], rule) for part in parts])
+            is_bad = np.array([bad[part].any() for part in parts], bool)
+            groups = seen.groups[[part[0] for part in parts]]
+            limit = _escape_limit(deciding[is_bad], groups[is_bad], max_escape) if max_escape else None
+            thresholds.bands[target.name] = choose_band(deciding[~is_bad], deciding[is_bad], limit)
     return Calibration(gain, offset, thresholds)
+
+
+def align(
+    calibration: Calibration, targets: Sequence[Target], folds: np.ndarray, final: np.ndarray, labels: np.ndarray
+) -> None:
+    """Carry a calibration from the folds' networks over to the final one, whose log-odds have a scale of their own.
+
+    `folds` and `final` are their outputs (n, K) on the same images, which both were fitted to. The typical good and
+    the typical bad image are made to score alike.
+    """
+    gain, offset, _ = calibration
+    for target, span, truth in zip(targets, score_slices(targets), labels.T, strict=True):
+        passing = np.isin(target.classes, target.good)
+        sides = [np.isin(truth, np.flatnonzero(side)) for side in (passing, ~passing)]
+        if not all(side.any() for side in sides):
+            continue
+        wanted, found = ([_log_odds(own[side, span] * gain[span], passing) for side in sides] for own in (folds, final))
+        wanted_ends, found_ends = (np.array([np.median(odds) for odds in pair]) for pair in (wanted, found))
+        stretch = np.clip(np.diff(wanted_ends)[0] / max(np.diff(found_ends)[0], 1e-6), 0.25, 4)
+        gain[span] *= stretch
+        offset[span] += ~passing * (wanted_ends.mean() - stretch * found_ends.mean())
 
 
 def _log_odds(logits: np.ndarray, passing: Sequence[bool] | np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from msgspec import structs
 
+from linelens.core.console import say
 from linelens.core.targets import Target
 from linelens.data.pixels import load_masks, load_pixels
 from linelens.frames.resize import reduce
@@ -111,13 +112,17 @@ class Candidate:
 
     @cached_property
     def freedoms(self) -> augment.Freedoms:
-        return find_freedoms(self.examples, np.arange(len(self.plan.dataset)))
+        freedoms = find_freedoms(self.examples, np.arange(len(self.plan.dataset)))
+        if withheld := [name for name, free in freedoms._asdict().items() if not free]:
+            say(f"Left out of augmentation, since the labels seem to depend on it: {', '.join(withheld)}.")
+        no_flips = self.settings.augment == "no-flips"
+        return freedoms._replace(mirror=False, flip=False, transpose=False) if no_flips else freedoms
 
     def lesson(self, rows: np.ndarray, **changes: Any) -> Lesson:
         return replace(Lesson(self.examples, rows, self.settings, self.steps, self._augment), **changes)
 
     def _augment(self, batch: Batch) -> Batch:
-        if self.settings.augment == "safe":
+        if self.settings.augment in ("safe", "no-flips"):
             return augment.safe(batch, self.freedoms, strong=self._repetitive)
         return augment.weld_paper(batch) if self.settings.augment == "weld-paper" else batch
 
@@ -138,7 +143,10 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):
         defaults |= {"pooling": "mean", "dropout": 0.4}  # a smoother answer for values between the few it has seen
     defaults = {key: value for key, value in defaults.items() if getattr(given, key) is None}
-    full = structs.replace(given, size=_input_size(plan, given), **defaults)
+    size = _input_size(plan, given)
+    if "window" in defaults:
+        defaults["window"] = max(8, min(defaults["window"], *(size or plan.crop_hw)))
+    full = structs.replace(given, size=size, **defaults)
     assert full.epochs and full.batch_size
     rows = len(plan.dataset) if plan.cross_validated else len(plan.folds[0].fitted)
     steps = full.epochs * max(1, rows // full.batch_size)

@@ -28,7 +28,8 @@ class Examples:
     overviews: Pictures | None = None
     masks: Pictures | None = None
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    _resident: dict[int, Tensor] = field(default_factory=dict, init=False)
+    resident: dict[int, tuple[np.ndarray, Tensor]] = field(default_factory=dict)
+    """Arrays that have been copied to the GPU, by their id. Keeping the array keeps the id its own."""
 
     def batch(self, rows: np.ndarray, *, training: bool = False) -> Batch:
         overviews, masks = (None if some is None else self._gather(some, rows) for some in (self.overviews, self.masks))
@@ -57,12 +58,12 @@ class Examples:
         on_gpu = self.device.type == "cuda"
         if (
             on_gpu
-            and id(pictures) not in self._resident
+            and id(pictures) not in self.resident
             and pictures.nbytes < torch.cuda.mem_get_info(self.device)[0] / 2
         ):
-            self._resident[id(pictures)] = torch.tensor(pictures, device=self.device)
-        if id(pictures) in self._resident:
-            return self._resident[id(pictures)][torch.from_numpy(rows).to(self.device)]
+            self.resident[id(pictures)] = pictures, torch.tensor(pictures, device=self.device)
+        if id(pictures) in self.resident:
+            return self.resident[id(pictures)][1][torch.from_numpy(rows).to(self.device)]
         return torch.from_numpy(np.asarray(pictures[rows])).to(self.device)
 
 

@@ -2,6 +2,7 @@
 
 A flip ruins "mounted upside down", a shift ruins "offset in mm" and a change of gain ruins "temperature". Each change
 is tried on thumbnails: if changed copies of other parts mislead a nearest-neighbour rule, the change alters the label.
+That rule cannot follow a part that moves about, so a tiny network is also asked whether a flip swaps its answers.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,12 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from linelens.core.targets import Target
-from linelens.networks.base import planes
-from linelens.training.augment import Freedoms
+from linelens.core.targets import Target, score_slices
+from linelens.evaluation.metrics import confusion
+from linelens.networks.base import Batch, Blueprint, Network, planes
+from linelens.networks.compact import build_compact
+from linelens.networks.options import NetworkOptions
+from linelens.training.augment import Freedoms, safe
 from linelens.training.examples import Examples
+from linelens.training.objective import MixedLoss
 
 SAMPLE, SIDE = 600, 32
+PROBE_SIDE, PROBE_STEPS = 64, 200
 
 
 def _errors(thumbnails: Tensor, pool: Tensor, labels: Tensor, groups: Tensor, targets: Sequence[Target]) -> Tensor:
@@ -36,11 +42,43 @@ def _clearly_worse(changed: Tensor, plain: Tensor) -> bool:
     return False
 
 
+def _quick_network(pictures: Tensor, labels: Tensor, targets: tuple[Target, ...]) -> Network:
+    """Fitted to square pictures (n, S, S, C) with shifts alone."""
+    torch.manual_seed(0)
+    network = build_compact(Blueprint(targets, pictures.shape[3], (PROBE_SIDE, PROBE_SIDE), NetworkOptions()), blocks=3)
+    optimiser, objective = torch.optim.AdamW(network.parameters(), 5e-3, fused=True), MixedLoss(targets, 0)
+    shifts = Freedoms(mirror=False, flip=False, transpose=False, light=False)
+    with torch.enable_grad():
+        for step in range(PROBE_STEPS):
+            optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / PROBE_STEPS)
+            rows = torch.randint(len(labels), (32,))
+            optimiser.zero_grad()
+            network.loss(safe(Batch(pictures[rows], labels[rows]), shifts, strong=True), objective).backward()
+            optimiser.step()
+    return network.eval()
+
+
+def _swaps(before: Tensor, after: Tensor, labels: Tensor, targets: Sequence[Target]) -> bool:
+    """Whether a change turns two classes into each other, or reverses a value. Mere confusion does neither."""
+    for target, span, truth in zip(targets, score_slices(targets), labels.T, strict=True):
+        if target.is_class:
+            right = before[:, span].argmax(1) == truth
+            counts = confusion(truth[right].numpy(), after[right, span].argmax(1).numpy(), target.width)
+            turned = (counts > 0.6 * counts.sum(1, keepdims=True)) & (counts >= 5) & ~np.eye(target.width, dtype=bool)
+            if (turned & turned.T).any():
+                return True
+        elif torch.stack([before[:, span.start], after[:, span.start]]).corrcoef()[0, 1] < -0.5:
+            return True
+    return False
+
+
+@torch.no_grad()
 def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:SAMPLE])
     pictures = (examples.batch(sample[index : index + 1]) for index in range(len(sample)))
-    shrink = nn.AdaptiveAvgPool2d(SIDE)
-    thumbnails = torch.cat([shrink(planes(b.images if b.overviews is None else b.overviews)) for b in pictures]).cpu()
+    shrink = nn.AdaptiveAvgPool2d(PROBE_SIDE)
+    small = torch.cat([shrink(planes(b.images if b.overviews is None else b.overviews)) for b in pictures]).cpu()
+    thumbnails = nn.functional.adaptive_avg_pool2d(small, SIDE)
     labels, groups = torch.from_numpy(examples.labels[sample]), torch.from_numpy(examples.groups[sample])
     plain = _errors(thumbnails, thumbnails, labels, groups, examples.targets)
 
@@ -48,15 +86,21 @@ def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
         pool = torch.cat([thumbnails, *(change(thumbnails) for change in changes)])
         return not _clearly_worse(_errors(thumbnails, pool, labels, groups, examples.targets), plain)
 
+    network = _quick_network(small.permute(0, 2, 3, 1).contiguous(), labels, examples.targets)
+
+    def free(turn: Callable[[Tensor], Tensor]) -> bool:
+        before, after = (network(one.permute(0, 2, 3, 1)).outputs for one in (small, turn(small)))
+        return harmless(turn) and not _swaps(before, after, labels, examples.targets)
+
     gains = (0.2 * torch.linspace(-1, 1, 12)).exp().tolist()
     freedoms = Freedoms(
-        mirror=harmless(lambda t: t.flip(3)),
-        flip=harmless(lambda t: t.flip(2)),
-        transpose=harmless(lambda t: t.transpose(2, 3)),
+        mirror=free(lambda t: t.flip(3)),
+        flip=free(lambda t: t.flip(2)),
+        transpose=free(lambda t: t.transpose(2, 3)),
         shift=harmless(*(partial(torch.roll, shifts=by, dims=(2, 3)) for by in ((0, 1), (0, -1), (1, 0), (-1, 0)))),
         light=harmless(*(partial(torch.mul, other=gain) for gain in gains)),
     )
     # Two flips make a half turn, which can change a label that neither flip changes alone.
-    if freedoms.mirror and freedoms.flip and not harmless(lambda t: t.flip(2, 3)):
+    if freedoms.mirror and freedoms.flip and not free(lambda t: t.flip(2, 3)):
         return freedoms._replace(flip=False, transpose=False)
     return freedoms._replace(transpose=freedoms.transpose and freedoms.mirror == freedoms.flip)

@@ -1,5 +1,6 @@
 """The one training loop, for every family."""
 
+import copy
 import math
 import threading
 import time
@@ -26,7 +27,7 @@ from linelens.training.settings import Settings
 STEPS_BETWEEN_CHECKS = 100
 SAVE_EVERY_S = 10
 CLEARLY_BETTER = 0.005
-"""An earlier state replaces the last only if its validation score is higher by this much. Less is luck."""
+"""An earlier state replaces the last only if its validation score is higher by this, and by 4 images' worth."""
 
 
 @dataclass
@@ -119,7 +120,8 @@ class _Fit:
                 update(record.step, record.total, record.curve[-1] if record.curve else {})
                 if stopping:
                     break
-        if record.best and record.best["val_score"] > record.curve[-1]["val_score"] + CLEARLY_BETTER:
+        luck = max(CLEARLY_BETTER, 4 / len(lesson.validation)) if lesson.validation is not None else 0
+        if record.best and record.best["val_score"] > record.curve[-1]["val_score"] + luck * (not lesson.stop.is_set()):
             self.network.load_state_dict(self.best_state)
         self.network.eval()
         return record
@@ -154,7 +156,8 @@ class _Fit:
         if lesson.validation is not None:
             outputs = predict(self.network, lesson.examples, lesson.validation)
             labels = lesson.examples.labels[lesson.validation]
-            point["val_loss"] = self.objective(torch.from_numpy(outputs), torch.from_numpy(labels)).mean().item()
+            objective = copy.copy(self.objective)  # its `last` must stay that of training
+            point["val_loss"] = objective(torch.from_numpy(outputs), torch.from_numpy(labels)).mean().item()
             point["val_score"] = fitness(outputs, labels, self.network.targets)
             if not record.best or point["val_score"] >= record.best["val_score"]:
                 record.best = point

@@ -40,12 +40,13 @@ class MixedLoss:
         class_loss = value_loss = outputs.new_zeros(len(outputs))
         for (target, span), column in zip(self._columns, labels.T, strict=True):
             known, truth = ~column.isnan(), column.nan_to_num()
+            weight = known / known.float().mean().clamp(min=0.2)  # a sparse column counts nearly as much as a full one
             if target.is_class:
                 loss = nn.functional.cross_entropy(outputs[:, span], truth.long(), reduction="none")
-                class_loss = class_loss + loss * known / self._classes
+                class_loss = class_loss + loss * weight / self._classes
             else:
                 loss = (outputs[:, span.start] - truth).square()
-                value_loss = value_loss + loss * known / (len(self._columns) - self._classes)
+                value_loss = value_loss + loss * weight / (len(self._columns) - self._classes)
         self.last = class_loss.detach().mean(), value_loss.detach().mean()
         return self._class_weight * class_loss + value_loss
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linelens.core.console import say
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath
+from linelens.core.targets import Target
 from linelens.data.audit import Audit, audit
 from linelens.data.dataset import Dataset
 from linelens.data.read import read_together
@@ -27,6 +29,14 @@ MANY_GROUPS, MANY_PER_CLASS = 1000, 100
 class Fold(NamedTuple):
     fitted: np.ndarray
     held: np.ndarray
+
+    def testable(self, targets: Sequence[Target], labels: np.ndarray) -> np.ndarray:
+        """The held rows' labels, with NaN for a class that the fitted rows lack."""
+        held = labels[self.held]
+        for column, target in enumerate(targets):
+            if target.is_class:
+                held[~np.isin(held[:, column], labels[self.fitted, column]), column] = np.nan
+        return held
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,13 @@ class Plan:
         masks = [(mask, mask.stat().st_mtime_ns) for mask in self.dataset.masks if mask]
         return hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays)) + ascii(masks).encode()).hexdigest()
 
+    @property
+    def test_basis(self) -> str:
+        """What the test images are, in words."""
+        shared = np.isin(self.test.groups, self.dataset.groups).sum() if self.test else 0
+        flattery = f"; {shared:,} share an item, a video or a near copy with training, which flatters the figures"
+        return "the test images, used for nothing else" + (flattery if shared else "")
+
     def describe(self) -> str:
         if self.cross_validated:
             text = f"Few independent groups, so {len(self.folds)}-fold cross-validation on {len(self.dataset):,} images"
@@ -83,15 +100,29 @@ def _share(dataset: Dataset) -> float:
 
 
 def _test_mask(dataset: Dataset, settings: Settings) -> np.ndarray:
-    if (dataset.splits == "test").any():
-        return dataset.splits == "test"
+    """Without a supplied test split, a supplied validation split serves as one: the headline must choose nothing."""
+    for name in ("test", "val"):
+        if (dataset.splits == name).any():
+            return dataset.splits == name
     if settings.split == "frame":
         return hold_out(dataset, 0.2, settings.seed, by_frame=True)
-    free = dataset.splits == ""
-    test = np.zeros(len(dataset), bool)
+    free, test = dataset.splits == "", np.zeros(len(dataset), bool)
     if free.any() and (settings.folds == 1 or (settings.folds is None and _is_large(dataset))):
         test[free] = hold_out(dataset.take(free), _share(dataset), settings.seed)
-    return test
+    return test if _shows_max_escape(dataset.take(~test), settings) else np.zeros_like(test)
+
+
+def _shows_max_escape(dataset: Dataset, settings: Settings) -> bool:
+    return not settings.max_escape or _fewest_bad_groups(dataset) >= parts_needed(settings.max_escape)
+
+
+def _can_calibrate(validation: Dataset) -> bool:
+    """Whether every target has labels here, and every rule has both good and bad parts."""
+    for target, column in zip(validation.targets, validation.labels.T, strict=True):
+        labels = np.unique(column[~np.isnan(column)])
+        if not len(labels) or (target.good and len({target.classes[int(n)] in target.good for n in labels}) < 2):
+            return False
+    return True
 
 
 def _fewest_bad_groups(dataset: Dataset) -> int:
@@ -112,7 +143,7 @@ def _folds(dataset: Dataset, settings: Settings) -> list[Fold]:
         settings.folds == 1 or settings.split == "frame" or (not settings.folds and _is_large(dataset))
     ):
         held = hold_out(dataset, _share(dataset), seed, by_frame=settings.split == "frame")
-        if settings.max_escape and _fewest_bad_groups(dataset.take(held)) < parts_needed(settings.max_escape):
+        if not (_shows_max_escape(dataset.take(held), settings) and _can_calibrate(dataset.take(held))):
             held[:] = False  # cross-validation lets every bad part count
     if held.any():
         return [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
@@ -128,7 +159,8 @@ def _check(plan: Plan, settings: Settings) -> None:
             f"{dataset.source} has too few independent parts to both train and test a model. Give at least two "
             "images, videos or groups of a class, or accept a flattering figure with --set split=frame."
         )
-    for target, column in zip(dataset.targets, dataset.labels.T, strict=True):
+    fitted = dataset if plan.cross_validated else dataset.take(plan.folds[0].fitted)
+    for target, column in zip(dataset.targets, fitted.labels.T, strict=True):
         kinds = np.unique(column[~np.isnan(column)])
         if len(kinds) < 2:
             raise DataError(
@@ -136,7 +168,9 @@ def _check(plan: Plan, settings: Settings) -> None:
             )
     if settings.max_escape:
         needed = parts_needed(settings.max_escape)
-        found = _fewest_bad_groups(dataset.take(np.concatenate([fold.held for fold in plan.folds])))
+        held = dataset.take(np.concatenate([fold.held for fold in plan.folds]))
+        testable = np.concatenate([fold.testable(dataset.targets, dataset.labels) for fold in plan.folds])
+        found = _fewest_bad_groups(replace(held, labels=testable))
         if found < needed:
             raise SettingsError(
                 f"--max-escape {settings.max_escape:g} cannot be shown with these data: it takes {needed} independent "
@@ -152,7 +186,11 @@ def plan_run(data: StrPath | Sequence[StrPath], settings: Settings) -> Plan:
     found = audit(dataset)
     found.require_readable()
     test = _test_mask(found.dataset, settings)
-    rows = np.flatnonzero(~test & ~np.isnan(found.dataset.labels).all(axis=1))
+    unused, supplied = test | np.isnan(found.dataset.labels).all(axis=1), found.dataset.splits == "val"
+    if (supplied & ~test).any() and not _can_calibrate(found.dataset.take(supplied)):
+        say("The supplied validation split lacks good parts, bad parts or a target's labels, so it is left out.")
+        unused |= supplied
+    rows = np.flatnonzero(~unused)
     if not len(rows):
         raise DataError(f"{dataset.source} has no labelled images outside its test split.")
     if settings.max_frames:

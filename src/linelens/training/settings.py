@@ -73,7 +73,7 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     """`decay` warms up, holds, then falls to zero."""
     oversample: bool = True
     """Show rare classes as often as common ones."""
-    augment: Literal["safe", "weld-paper", "none"] = "safe"
+    augment: Literal["safe", "no-flips", "weld-paper", "none"] = "safe"
     """`safe` uses the flips, shifts and changes of light that leave these labels true."""
     balance: Annotated[float, Meta(ge=-6, le=6)] | Literal["pso"] = 0.0
     """A in the loss 10^A * class loss + value loss, or `pso` to search for it."""
@@ -84,7 +84,7 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     pso_fitness: Literal["validation", "training"] = "validation"
     """`training` scores a whole epoch on its own data, as the weld paper does."""
     teacher: bool | None = None
-    """Guide agents by the heat maps of a quickly trained `compact` network, when there are no masks."""
+    """Guide agents by the heat maps of a quickly trained `compact` network, unless there are many masks."""
     signed_heat: bool = True
     """Keep the sign of value heat maps, which Grad-CAM's ReLU would drop."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
@@ -121,6 +121,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     for key, equals, _ in pairs:
         if not equals:
             raise SettingsError(f"--set takes KEY=VALUE, not {key!r}.")
+        if key.strip() in ("data", "out", "config", "report"):
+            raise SettingsError(f"{key} is not a setting. See linelens train --help.")
     return {key.strip().replace("-", "_"): value for key, _, value in pairs}
 
 

@@ -22,15 +22,18 @@ from linelens.runtime.model import Model
 from linelens.runtime.model_file import seal
 from linelens.runtime.timing import latencies_ms
 from linelens.runtime.verdicts import Judge
-from linelens.training.calibration import calibrate
+from linelens.training.calibration import Calibration, align, calibrate
 from linelens.training.candidate import Candidate
+from linelens.training.examples import epoch_order
 from linelens.training.export import Shipped, check_parity, to_onnx, to_scores
 from linelens.training.familiarity import COORDINATES, fit_familiarity, vitals_for
 from linelens.training.heat import calibrate_heat
+from linelens.training.loop import predict
 from linelens.training.trial import Trial
 
-SAMPLE_PIXELS, SAMPLE_ROWS = 40_000_000, (150, 1500)
+SAMPLE_PIXELS, SAMPLE_ROWS = 40_000_000, (300, 1500)
 """The novelty check and the colour scale are fitted on a sample of about this many pixels, within these many images."""
+ALIGNED_ROWS = 80
 LIBRARIES = ("linelens", "torch", "timm", "onnx", "onnxruntime", "numpy", "av", "simplejpeg")
 _LOCAL_SETTINGS = ("weights", "cluster", "minutes", "device", "max_latency")
 """These speak of the training PC. The card's step count stands for the time budget."""
@@ -73,16 +76,25 @@ def latency_ms(candidate: Candidate) -> float:
     return float(np.median(latencies_ms(partial(model.judge, [frame]), 0.2)))
 
 
+def _align_to_folds(calibration: Calibration, trial: Trial, network: Network) -> None:
+    examples, folds = trial.candidate.examples, trial.candidate.plan.folds
+    chosen = [np.unique(epoch_order(examples, fold.fitted, [0], oversample=True)[:ALIGNED_ROWS]) for fold in folds]
+    outputs = np.concatenate([predict(own, examples, rows) for own, rows in zip(trial.networks, chosen, strict=True)])
+    rows = np.concatenate(chosen)
+    align(calibration, examples.targets, outputs, predict(network, examples, rows), examples.labels[rows])
+
+
 def ship(trial: Trial, network: Network) -> Shipment:
-    candidate, plan = trial.candidate, trial.candidate.plan
+    candidate, plan, refitted = trial.candidate, trial.candidate.plan, network not in trial.networks
     examples, settings, network = candidate.examples, candidate.settings, copy.deepcopy(network).eval()
     count = int(np.clip(SAMPLE_PIXELS / np.prod(candidate.size_hw), *SAMPLE_ROWS))
     sample = np.sort(np.random.default_rng(settings.seed).permutation(len(plan.dataset))[:count])
 
     card, held = _bare_card(candidate, network), plan.dataset.take(trial.rows)
-    gain, offset, thresholds = calibrate(
-        held, trial.outputs, trial.labels, candidate.scale, card.file_rule, settings.max_escape
-    )
+    calibration = calibrate(held, trial.outputs, trial.labels, candidate.scale, card.file_rule, settings.max_escape)
+    if refitted:
+        _align_to_folds(calibration, trial, network)
+    gain, offset, thresholds = calibration
     thresholds.heat.update(calibrate_heat(network, examples, sample[::3], plain=not settings.signed_heat))
     familiar = fit_familiarity(network, vitals_for(network, candidate.size_hw, plan.view.channels), examples, sample)
     shipped = Shipped(network, gain, offset, familiar.vitals, familiar.novelty)
@@ -94,7 +106,7 @@ def ship(trial: Trial, network: Network) -> Shipment:
         card,
         thresholds=thresholds,
         vitals={key: tuple(np.quantile([one[key] for one in measures], [0.01, 0.99]).tolist()) for key in measures[0]},
-        settings=used | {"steps": trial.record.total, "threads": torch.get_num_threads()},
+        settings=used | {"steps": trial.record.step, "threads": torch.get_num_threads()},
         fingerprints=np.unique(plan.fingerprints).tobytes(),
         versions={library: version(library) for library in LIBRARIES},
     )
@@ -104,16 +116,18 @@ def ship(trial: Trial, network: Network) -> Shipment:
     return Shipment(graph, card, novelty)
 
 
-def held_out_evaluation(trial: Trial, shipment: Shipment) -> Evaluation:
+def held_out_evaluation(trial: Trial, shipment: Shipment, *, chosen: bool) -> Evaluation:
     """The trial's figures. In cross-validation, each fold is judged by thresholds that the other folds set."""
     candidate, plan = trial.candidate, trial.candidate.plan
     results: list[Any] = []
+    max_escape = candidate.settings.max_escape
     for fold in plan.folds[: len(trial.networks)]:
         own = np.isin(trial.rows, fold.held)
-        others = own if own.all() else ~own
+        # The bound of --max-escape is a statement about all the held-out parts, so all of them set that threshold.
+        others = np.ones_like(own) if own.all() or max_escape else ~own
         rows = plan.dataset.take(trial.rows[others])
         gain, offset, thresholds = calibrate(
-            rows, trial.outputs[others], trial.labels[others], candidate.scale, shipment.card.file_rule
+            rows, trial.outputs[others], trial.labels[others], candidate.scale, shipment.card.file_rule, max_escape
         )
         columns = to_scores(torch.from_numpy(trial.outputs[own] * gain + offset), rows.targets)
         scores = np.column_stack([*columns, shipment.novelty[fold.held]])
@@ -124,6 +138,9 @@ def held_out_evaluation(trial: Trial, shipment: Shipment) -> Evaluation:
         result.file, result.frame = str(file), int(frame)
     basis = "the validation images, which also chose and calibrated the model, so the figures may flatter it"
     if len(trial.networks) > 1:
-        basis = f"{len(trial.networks)}-fold cross-validation by group, calibrated out of fold"
+        basis = f"{len(trial.networks)}-fold cross-validation by group, calibrated " + (
+            "to meet --max-escape" if max_escape else "out of fold"
+        )
+        basis += "; the same folds chose between candidates" * chosen
     order = np.argsort(trial.rows)
     return score(shipment.card, dataset.take(order), [results[place] for place in order], basis=basis)

@@ -23,7 +23,14 @@ def teacher_masks(lesson: Lesson) -> np.ndarray:
     torch.manual_seed(settings.seed)
     teacher = build_compact(Blueprint(examples.targets, channels, (height, width), settings), blocks=2)
     steps = min(MOST_STEPS, len(rows))
-    short = replace(lesson, settings=settings, steps=steps, validation=None, seconds=None, checkpoint=None)
+    short = replace(
+        lesson,
+        settings=settings,
+        steps=steps,
+        validation=None,
+        seconds=lesson.seconds and lesson.seconds / 2,
+        checkpoint=None,
+    )
     fit(teacher, replace(short, title=f"{lesson.title}, teacher"))
     maps = []
     with torch.no_grad():

@@ -12,15 +12,18 @@ import msgspec
 import numpy as np
 import torch
 
+from linelens.core.console import say
 from linelens.core.targets import score_slices
 from linelens.networks.base import Network
 from linelens.networks.pooled import PooledNetwork
 from linelens.training.candidate import Candidate
 from linelens.training.examples import Examples
 from linelens.training.loop import Record, fit, predict
-from linelens.training.plan import Fold
 from linelens.training.teacher import teacher_masks
 
+FEW_STEPS = 100
+ENOUGH_MASKS = 100
+"""Fewer do not show everywhere that a defect can be, so a teacher's heat maps guide the agents instead."""
 WATCHED_ROWS = 1000
 """At most this many validation images are scored during a fit."""
 
@@ -76,7 +79,8 @@ def _fit(candidate: Candidate, run: Run, rows: np.ndarray, stage: str, **changes
     checkpoint = run.workspace / f"{hashlib.sha256(identity).hexdigest()[:24]}.safetensors"
     started = time.monotonic()
     lesson = candidate.lesson(rows, title=title, checkpoint=checkpoint, stop=run.stop, **changes)
-    if lesson.examples.masks is None and candidate.settings.teacher:
+    masked = sum(mask is not None for mask in candidate.plan.dataset.masks[rows]) * candidate.settings.use_masks
+    if candidate.settings.teacher and masked < ENOUGH_MASKS and not network.overview_factor:
         lesson.examples = replace(lesson.examples, masks=teacher_masks(lesson))
     if isinstance(lesson.examples.masks, np.ndarray):
         network.look_at(torch.from_numpy(lesson.examples.masks[rows[:: 1 + len(rows) // 2000], ..., 0].mean(0)).float())
@@ -86,15 +90,6 @@ def _fit(candidate: Candidate, run: Run, rows: np.ndarray, stage: str, **changes
     if candidate.settings.dropout and not candidate.settings.recipe:
         _undo_shrinkage(network, lesson.examples, rows[:: 1 + len(rows) // WATCHED_ROWS])
     return network, record
-
-
-def _testable_labels(candidate: Candidate, fold: Fold) -> np.ndarray:
-    labels = candidate.examples.labels
-    held = labels[fold.held]
-    for column, target in enumerate(candidate.plan.dataset.targets):
-        if target.is_class:
-            held[~np.isin(held[:, column], labels[fold.fitted, column]), column] = np.nan
-    return held
 
 
 def run_trial(candidate: Candidate, run: Run, seconds: float, teacher: Trial | None = None) -> Trial:
@@ -121,9 +116,11 @@ def run_trial(candidate: Candidate, run: Run, seconds: float, teacher: Trial | N
             records.append(record)
         if run.stop.is_set():
             break
+    if records[0].total < min(candidate.steps, FEW_STEPS) and not run.stop.is_set():
+        say(f"Note: there was time for only {records[0].total} steps of {candidate.name}. Give it more --minutes.")
     done = plan.folds[: len(networks)]
     outputs = [predict(network, examples, fold.held) for network, fold in zip(networks, done, strict=True)]
-    labels = [_testable_labels(candidate, fold) for fold in done]
+    labels = [fold.testable(examples.targets, examples.labels) for fold in done]
     rows = np.concatenate([fold.held for fold in done])
     return Trial(candidate, networks, records[0], rows, np.concatenate(outputs), np.concatenate(labels))
 

@@ -32,7 +32,7 @@ def results_csv(history: History, since: float = 0.0, part_id: str = "") -> Iter
     columns = dict.fromkeys(provenance(0, 0, "", "", ""))
     for (names,) in history.query("SELECT columns FROM models ORDER BY id"):
         columns |= dict.fromkeys(msgspec.json.decode(names))
-    yield _csv([list(columns)])
+    yield "\ufeff" + _csv([list(columns)])  # Excel needs the mark to read UTF-8
     of_part, values = ("AND part_id = ? AND part_id != ''", [part_id]) if part_id else ("", [])
     clause = f"WHERE results.id > ? AND results.id <= ? AND time >= ? {of_part} ORDER BY results.id LIMIT {_PAGE}"
     after: Cell = 0
