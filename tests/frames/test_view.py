@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from linelens.core.errors import FrameError
 from linelens.frames.measures import fingerprint, vitals
 from linelens.frames.resize import reduce, resize
-from linelens.frames.view import View, prepare, sized, to_display
+from linelens.frames.view import View, prepare, prepare_together, sized, to_display
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8)
 VIEW = View(size_hw=(40, 60), source_hw=(40, 60))
@@ -118,3 +118,12 @@ def test_a_fingerprint_sees_one_pixel_and_the_shape():
     changed = GREY.copy()
     changed[3, 3] ^= 1
     assert len({fingerprint(GREY), fingerprint(changed), fingerprint(GREY.reshape(60, 40))}) == 3
+
+
+@pytest.mark.parametrize("size_hw", [(10, 14), (5, 7)])
+def test_frames_prepared_together_equal_those_prepared_alone(size_hw):
+    view = View(size_hw=size_hw, source_hw=(10, 14))
+    pictures = list(np.random.default_rng(0).integers(256, size=(3, 10, 14), dtype=np.uint8))
+    assert np.array_equal(prepare_together(pictures, view), [prepare(one, view) for one in pictures])
+    for odd_one in (None, pictures[0][:5], pictures[0].astype(np.uint16)):
+        assert prepare_together([*pictures, odd_one], view) is None

@@ -19,6 +19,9 @@ def _halve(pixels: np.ndarray, rows: bool = True, columns: bool = True) -> np.nd
 def resize(pixels: np.ndarray, size_hw: tuple[int, int]) -> np.ndarray:
     """Resize (H, W) or (H, W, 3) pixels. Every source pixel counts towards the result."""
     height, width = size_hw
+    if pixels.shape[:2] == (2 * height, 2 * width):  # the usual case, in which Python would cost as much as OpenCV
+        cv2 = opencv()
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
     while pixels.shape[0] >= 2 * height or pixels.shape[1] >= 2 * width:
         pixels = _halve(pixels, pixels.shape[0] >= 2 * height, pixels.shape[1] >= 2 * width)
     if pixels.shape[:2] == (height, width):

@@ -1,5 +1,7 @@
 """The one crop-and-resize: how a source picture becomes a network's input."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from linelens.frames.resize import resize
 
 DEPTHS = (8, 10, 12, 14, 16)
 """The bit depths that cameras record."""
+_SMALL_PIXELS = 256 * 256
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
@@ -46,20 +49,38 @@ def sized(view: View, size_hw: tuple[int, int] | None) -> View:
     return replace(view, size_hw=None if size_hw is None else (int(size_hw[0]), int(size_hw[1])))
 
 
+def _is_plain(pixels: np.ndarray, view: View) -> bool:
+    """Whether these are 8-bit grey pixels of the trained size, which need no check, crop or conversion."""
+    return (
+        pixels.shape == view.source_hw
+        and pixels.dtype is _UINT8
+        and view.dtype == "uint8"
+        and view.channels == 1
+        and view.roi_xywh is None
+    )
+
+
+def prepare_together(pictures: Sequence[np.ndarray | None], view: View) -> np.ndarray | None:
+    """`prepare` of each picture as one (B, H, W, 1) array, if all are plain and need at most one exact halving.
+
+    Stacked on top of each other they halve in one call, so a fast video's threads do not queue for the GIL.
+    """
+    if len(pictures) < 2 or not (view.size_hw and all(one is not None and _is_plain(one, view) for one in pictures)):
+        return None
+    height, width = view.size_hw
+    if view.source_hw not in ((height, width), (2 * height, 2 * width)) or height * width > _SMALL_PIXELS:
+        return None
+    return resize(np.concatenate(pictures), (len(pictures) * height, width)).reshape(-1, height, width, 1)
+
+
 def prepare(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> np.ndarray:
     """Check, crop and resize (H, W) or RGB (H, W, 3) pixels to contiguous (H, W, C) of `view.input_dtype`.
 
     `bit_depth` states the depth of `pixels`, where it differs from the training images'. The result may share
     memory with `pixels`. Raises FrameError.
     """
-    if (
-        pixels.shape == view.size_hw == view.source_hw
-        and pixels.dtype is _UINT8
-        and view.dtype == "uint8"
-        and view.channels == 1
-        and view.roi_xywh is None
-    ):
-        return np.ascontiguousarray(pixels)[:, :, None]
+    if _is_plain(pixels, view):
+        return np.ascontiguousarray(fit(pixels, view))[:, :, None]
     given = pixels.dtype
     pixels = crop(standard(pixels), view)
     gain = _gain(pixels, given, view, bit_depth)

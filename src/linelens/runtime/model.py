@@ -14,7 +14,7 @@ from linelens.core.files import StrPath
 from linelens.core.threads import available_cores, ordered_map
 from linelens.frames.frame import Frame
 from linelens.frames.sources import frame_batches, read_still
-from linelens.frames.view import prepare
+from linelens.frames.view import prepare, prepare_together
 from linelens.runtime import model_file
 from linelens.runtime.graph import Graph
 from linelens.runtime.result import Result
@@ -76,6 +76,10 @@ class Model:
 
     def judge(self, frames: Sequence[Frame]) -> list[Result]:
         """Judge frames as one batch on the calling thread: one result per frame, in order."""
+        together = prepare_together([frame.pixels for frame in frames], self.card.view)
+        if together is not None:
+            scored = zip(self.graph.scores(together).tolist(), frames, strict=True)
+            return [self._judge(row, frame.file, frame.index, frame.time_s) for row, frame in scored]
         inputs = [self._prepare(frame) for frame in frames]
         ready = [pixels for pixels in inputs if not isinstance(pixels, str)]
         rows = chain.from_iterable(
