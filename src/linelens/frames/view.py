@@ -65,12 +65,13 @@ def prepare_together(pictures: Sequence[np.ndarray | None], view: View) -> np.nd
 
     Stacked on top of each other they halve in one call, so a fast video's threads do not queue for the GIL.
     """
-    if len(pictures) < 2 or not (view.size_hw and all(one is not None and _is_plain(one, view) for one in pictures)):
+    plain = [one for one in pictures if one is not None and _is_plain(one, view)]
+    if len(plain) < max(len(pictures), 2) or not view.size_hw:
         return None
     height, width = view.size_hw
     if view.source_hw not in ((height, width), (2 * height, 2 * width)) or height * width > _SMALL_PIXELS:
         return None
-    return resize(np.concatenate(pictures), (len(pictures) * height, width)).reshape(-1, height, width, 1)
+    return resize(np.concatenate(plain), (len(plain) * height, width)).reshape(-1, height, width, 1)
 
 
 def prepare(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> np.ndarray:

@@ -3,6 +3,8 @@
 From "Image Classification Method Based on Multi-Agent Reinforcement Learning for Defects Detection for Casting".
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -40,6 +42,7 @@ class Agents(Network):
         self.count = self.options.agents or 1
         # Answers must repeat, so even the paper's agents keep one draw of their random starts for judging.
         self.starts = nn.Buffer(self._random_starts(1, torch.device("cpu"))[0])
+        self.calm = nn.Buffer(torch.zeros(self.count, self.team.moves))
         self.guide = nn.Buffer(torch.ones(GUIDE_SIDE, GUIDE_SIDE))
         if self.options.estimator == "fast":
             self.look_at(self.guide)
@@ -56,10 +59,21 @@ class Agents(Network):
         return torch.stack(corners, -1) + window // 2
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
-        walk: Walk = self.team(images, self.starts.expand(images.shape[0], -1, -1))
+        walk = self._walk(images)
         votes = walk.outputs[:, :, -1].mean(1)  # Eq. 11: logits are averaged before the softmax
-        windows = walk.windows(defect_logit(walk.outputs, self.targets))
-        return Answer(votes, walk.features.mean((1, 2)), windows=windows)
+        own, joint = (defect_logit(outputs, self.targets) for outputs in (walk.outputs, votes[:, None, None]))
+        # An agent saw a defect if it is more alarmed than on good parts, and the vote agrees.
+        alarm = None if own is None or joint is None else torch.minimum(own - self.calm, joint)
+        return Answer(votes, walk.features.mean((1, 2)), windows=walk.windows(alarm))
+
+    def settle(self, good_images: Iterable[Tensor]) -> None:
+        """Learn each agent's usual alarm. Only the mean of the votes is trained, so each has a level of its own."""
+        outputs = torch.cat([self._walk(images).outputs for images in good_images])
+        if (own := defect_logit(outputs, self.targets)) is not None:
+            self.calm.copy_(own.quantile(0.99, dim=0))
+
+    def _walk(self, images: Tensor) -> Walk:
+        return self.team(images, self.starts.expand(images.shape[0], -1, -1))
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         images, labels = (torch.cat([tensor] * self.options.trajectories) for tensor in (batch.images, batch.labels))

@@ -139,7 +139,7 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     """Fill in what `settings` leave to the family and to the data."""
     given = structs.replace(settings, **changes)
     family = family_of(given.model)
-    defaults = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
+    defaults: dict[str, Any] = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
     if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):
         defaults |= {"pooling": "mean", "dropout": 0.4}  # a smoother answer for values between the few it has seen
     defaults = {key: value for key, value in defaults.items() if getattr(given, key) is None}

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from linelens.core.targets import score_slices
+from linelens.networks.agents import Agents
 from linelens.networks.base import Network, good_and_bad
 from linelens.networks.pooled import PooledNetwork
 from linelens.training.examples import Examples
@@ -16,6 +17,9 @@ def calibrate_heat(network: Network, examples: Examples, rows: np.ndarray, *, pl
     A class's map becomes its evidence over the good class's (or over the mean of all), less the peak that good parts
     reach. A value's map is centred, so that it shows what raises and what lowers the value.
     """
+    good, bad = good_and_bad(torch.from_numpy(examples.labels[rows]), network.targets)
+    if isinstance(network, Agents) and good.any():
+        network.settle(batch.images for batch in examples.in_order(rows[good.numpy()]))
     if not isinstance(network, PooledNetwork):
         return {}
     spans = list(zip(examples.targets, score_slices(examples.targets), strict=True))
@@ -25,7 +29,6 @@ def calibrate_heat(network: Network, examples: Examples, rows: np.ndarray, *, pl
             reference = np.isin(target.classes, target.good or target.classes)
             network.heat_mix[span, span] -= network.heat_mix.new_tensor(reference / reference.sum())
     maps = torch.cat([network(batch.images).heat.flatten(2) for batch in examples.in_order(rows)])  # (n, K, h*w)
-    good, bad = good_and_bad(torch.from_numpy(examples.labels[rows]).to(maps.device), examples.targets)
     scales = {}
     for target, span in spans:
         own = maps[:, span]
