@@ -38,28 +38,35 @@ def plates(args: argparse.Namespace) -> None:
         print(f"  good {scores.parts.good}, bad {scores.parts.bad}", flush=True)
 
 
+def _cracks(args: argparse.Namespace, masks: bool, steps: int | None) -> None:
+    precisions, is_bad, risks = [], [], []
+    for fold in range(3):
+        task = kolektor(args.data, args.out, fold, masks)
+        found = linelens.evaluate(_train(args, task.train, "kolektor", steps=steps, **task.options), task.test)
+        precisions.append(found.scores.targets["surface"].average_precision)
+        is_bad += list(found.parts.is_bad == 1)
+        risks += [result.risks["surface"] for result in found.parts.results]
+    each, pooled = ", ".join(f"{precision:.3f}" for precision in precisions), average_precision(is_bad, risks)
+    print(f"Kolektor, masks {masks}: average precision {np.mean(precisions):.3f} ({each}); pooled {pooled:.3f}")
+
+
 def cracks(args: argparse.Namespace) -> None:
-    for masks in (True, False):
-        precisions, is_bad, risks = [], [], []
-        for fold in range(3):
-            task = kolektor(args.data, args.out, fold, masks)
-            found = linelens.evaluate(_train(args, task.train, "kolektor", **task.options), task.test)
-            precisions.append(found.scores.targets["surface"].average_precision)
-            is_bad += list(found.parts.is_bad == 1)
-            risks += [result.risks["surface"] for result in found.parts.results]
-        each = ", ".join(f"{precision:.3f}" for precision in precisions)
-        pooled = average_precision(is_bad, risks)
-        print(
-            f"Kolektor, masks {masks}: average precision {np.mean(precisions):.3f} ({each}); pooled {pooled:.3f}",
-            flush=True,
-        )
+    _cracks(args, masks=True, steps=500)
+
+
+def cracks_without_masks(args: argparse.Namespace) -> None:
+    _cracks(args, masks=False, steps=None)
 
 
 def extensions(args: argparse.Namespace) -> None:
     """On Kolektor's cross-validation within the first training set."""
     task = kolektor(args.data, args.out, masks=True)
     for name in ("none", "step_lengths", "window_shapes", "attention"):
-        options = task.options | {"folds": 2, "steps": 400} | ({} if name == "none" else {name: True})
+        options = (
+            task.options
+            | {"folds": 2, "steps": 300, "pretrained_locator": False}
+            | ({} if name == "none" else {name: True})
+        )
         score = _train(args, task.train, "extension", **options).card.results["evaluation"]["targets"]["surface"]
         print(f"{name}: average precision {score['average_precision']:.3f}, {score['errors']} errors", flush=True)
 
@@ -89,7 +96,7 @@ def speed(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    rows = {row.__name__: row for row in (plates, cracks, extensions, speed)}
+    rows = {row.__name__: row for row in (plates, cracks, cracks_without_masks, extensions, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "simulated", "out"):
         parser.add_argument(name, type=Path)

@@ -41,6 +41,9 @@ def split(stem: Path, rows: Rows, tested: Callable[[int, dict[str, str]], bool],
 def kolektor(data: Path, out: Path, fold: int = 0, masks: bool = False) -> Task:
     """Items are held out by their number modulo 3. Items 38 and 39 show one commutator, so they stay together."""
     rows = read_rows(data / "kolektor" / "labels.csv")
+    for row in rows:
+        mask = data.absolute().joinpath("kolektor", "masks", *Path(row["file"]).parts[-2:]).with_suffix(".png")
+        row["mask"] = str(mask) if mask.exists() else ""
     number = lambda row: {39: 38}.get(int(row["item"][3:]), int(row["item"][3:]))  # noqa: E731
     tables = split(out / f"kolektor{fold}", rows, lambda _, row: number(row) % 3 == fold)
     return Task(*tables, {"targets": "surface", "group": "item", "good": "ok", "use_masks": masks})

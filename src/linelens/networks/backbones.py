@@ -62,7 +62,7 @@ def _freeze_costly_layers(network: nn.Module) -> None:
             layer.weight.requires_grad_(False)
 
 
-def _timm_body(blueprint: Blueprint) -> tuple[Backbone, str]:
+def timm_body(blueprint: Blueprint) -> tuple[Backbone, str]:
     import timm
 
     options, licence = blueprint.options, ""
@@ -102,9 +102,7 @@ def _shufflenet_body(blueprint: Blueprint) -> Backbone:
 
 
 def build_backbone(blueprint: Blueprint) -> PooledNetwork:
-    body, licence = (
-        (_shufflenet_body(blueprint), "") if blueprint.options.model == SHUFFLENET else _timm_body(blueprint)
-    )
+    body, licence = (_shufflenet_body(blueprint), "") if blueprint.options.model == SHUFFLENET else timm_body(blueprint)
     with torch.no_grad():
         width = body.eval()(torch.zeros(1, blueprint.channels, *blueprint.size_hw)).shape[1]
     network = PooledNetwork(blueprint, body.train(), width)

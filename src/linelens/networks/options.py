@@ -39,6 +39,8 @@ class NetworkOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """Subtract the mean reward in the policy gradient."""
     entropy: Annotated[float, Meta(ge=0)] = 0.01
     """Weight of the bonus that keeps a policy exploring."""
+    pretrained_locator: bool | None = None
+    """Read the scouts' overview with MobileNetV3-Small; by default, for images up to 1.2 megapixels with masks."""
     step_lengths: bool = False
     """Let the policy choose steps of a half, one or two windows."""
     window_shapes: bool = False

@@ -18,7 +18,8 @@ from linelens.networks.base import (
     mask_loss,
     planes,
 )
-from linelens.networks.compact import PATCH, Stem, block
+from linelens.networks.compact import PATCH
+from linelens.networks.locators import build_locator
 from linelens.networks.policy import policy_loss
 from linelens.networks.team import FEATURES, Team, Walk
 from linelens.networks.uncut import Uncut
@@ -79,11 +80,9 @@ class Scouts(Network):
         pixels = blueprint.size_hw[0] * blueprint.size_hw[1]
         # Beyond a factor of 4, a defect of 10 pixels would fade from the overview.
         self.overview_factor = 2 if pixels <= 4 * OVERVIEW_PIXELS else 4
-        # A small overview can afford a deeper locator, which sees more context.
-        deep = pixels / self.overview_factor**2 <= OVERVIEW_PIXELS / 2
-        layers = [block(16, 32, 2), block(32, 32, 1), block(32, 32, 1, 2)] if deep else [block(16, 16, 2)]
-        self.survey = nn.Sequential(Stem(blueprint.channels, 16, (0, 0)), *layers)
-        self.suspect = nn.Conv2d(32 if deep else 16, 1, 1)
+        self.survey, width = build_locator(blueprint, pixels / self.overview_factor**2)
+        self.weights_licence = getattr(self.survey, "licence", "")
+        self.suspect = nn.Conv2d(width, 1, 1)
         columns = [(target, name) for target in self.targets for name in target.classes or ("",)]
         self.judged = nn.Buffer(torch.tensor([bool(target.good) for target, _ in columns]))
         self.bad = nn.Buffer(

@@ -15,6 +15,7 @@ from linelens.frames.resize import reduce
 from linelens.frames.view import View, sized
 from linelens.networks.backbones import fixed_size
 from linelens.networks.base import Batch, Blueprint, Network
+from linelens.networks.locators import DEEP_PIXELS
 from linelens.networks.registry import BACKBONE, family_of
 from linelens.training import augment
 from linelens.training.devices import pick_device
@@ -144,6 +145,9 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
         defaults |= {"pooling": "mean", "dropout": 0.4}  # a smoother answer for values between the few it has seen
     defaults = {key: value for key, value in defaults.items() if getattr(given, key) is None}
     size = _input_size(plan, given)
+    if given.model == "scouts" and given.pretrained_locator is None:
+        masked = given.pretrained and given.use_masks and any(plan.dataset.masks)
+        defaults["pretrained_locator"] = bool(masked and np.prod(size or plan.crop_hw) <= 4 * DEEP_PIXELS)
     if "window" in defaults:
         defaults["window"] = max(8, min(defaults["window"], *(size or plan.crop_hw)))
     full = structs.replace(given, size=size, **defaults)
