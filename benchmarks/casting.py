@@ -21,11 +21,20 @@ from linelens.core.threads import available_cores
 PEER = ("mobilenetv3_small_100", (224, 224), 3)
 
 
-def accuracy(data: Path, out: Path, seeds: list[int]) -> None:
+def accuracy(data: Path, out: Path, seeds: list[int], threads: int | None) -> None:
     errors = []
     for seed in seeds:
         path = out / f"casting-{seed}.onnx"
-        options = ["--good", "ok_front", "--model", "compact", "--seed", seed]
+        options = [
+            "--good",
+            "ok_front",
+            "--model",
+            "compact",
+            "--seed",
+            seed,
+            "--threads",
+            threads or available_cores(),
+        ]
         seconds, megabytes = run_measured([*LINELENS, "train", data, "-o", path, *options])
         found = linelens.evaluate(path, data / "test")
         everything, new = (scores.targets["label"] for scores in (found.all_images, found.scores))
@@ -70,11 +79,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2], help="none: time OUT/casting-0.onnx only")
+    parser.add_argument("--threads", type=int, help="train on this many threads, and time nothing")
     args = parser.parse_args()
     print(machine())
     if args.seeds:
-        accuracy(args.data, args.out, args.seeds)
-    speed(args.data, args.out / "casting-0.onnx")
+        accuracy(args.data, args.out, args.seeds, args.threads)
+    if not args.threads:
+        speed(args.data, args.out / "casting-0.onnx")
 
 
 if __name__ == "__main__":

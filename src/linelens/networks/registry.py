@@ -18,7 +18,7 @@ class Family(NamedTuple):
     """The default input is the image shrunk by at least this factor; None keeps full resolution."""
     max_pixels: int = 0
     """It is shrunk further until it has no more pixels than this."""
-    steps: tuple[int, int] = (1500, 24_000)
+    steps: tuple[int, int] = (1500, 30_000)
     """Unless the user sets `epochs`, training has at least and at most this many steps."""
     searches: bool = False
     """Whether it must know which class is normal, in order to look for the others."""
@@ -29,7 +29,7 @@ def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -
 
 
 FAMILIES = {
-    "compact": Family(build_compact, _schedule(100, 32, 5e-3), 2, 200_000),
+    "compact": Family(build_compact, _schedule(150, 32, 3e-3, hard_repeats=30), 2, 200_000),
     "agents": Family(
         Agents, _schedule(60, 32, 3e-3, agents=12, moves=2, window=32, teacher=True), 2, 40_000, searches=True
     ),

@@ -141,6 +141,8 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     given = structs.replace(settings, **changes)
     family = family_of(given.model)
     defaults: dict[str, Any] = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
+    if _is_repetitive(plan, given):
+        defaults["hard_repeats"] = 1  # a video's hard frames are those that do not show its label
     if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):
         defaults |= {"pooling": "mean", "dropout": 0.4}  # a smoother answer for values between the few it has seen
     defaults = {key: value for key, value in defaults.items() if getattr(given, key) is None}
@@ -157,5 +159,5 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     if given.epochs is None:
         fewest, most = family.steps
         # Cross-validation repeats the fit, and a tiny set is learned by heart long before the usual minimum.
-        steps = min(max(steps, min(fewest, 10 * rows)), 2 * most // (len(plan.folds) + 1))
+        steps = min(max(steps, min(fewest, 10 * rows)), most // len(plan.folds))
     return Candidate(plan, full, given.steps or steps)

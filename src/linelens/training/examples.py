@@ -67,8 +67,10 @@ class Examples:
         return torch.from_numpy(np.asarray(pictures[rows])).to(self.device)
 
 
-def epoch_order(examples: Examples, rows: np.ndarray, seed: Sequence[int], *, oversample: bool) -> np.ndarray:
-    """One epoch of `rows`, shuffled. With `oversample`, every class has an equal share of it."""
+def epoch_order(
+    examples: Examples, rows: np.ndarray, seed: Sequence[int], *, oversample: bool, emphasis: np.ndarray | None = None
+) -> np.ndarray:
+    """One epoch of `rows`, shuffled. With `oversample`, every class has an equal share, before each row's `emphasis`."""
     random = np.random.default_rng(seed)
     weights = np.zeros(len(rows))
     for target, column in zip(examples.targets, examples.labels[rows].T, strict=True):
@@ -77,6 +79,8 @@ def epoch_order(examples: Examples, rows: np.ndarray, seed: Sequence[int], *, ov
             weights += np.where(np.isnan(column), 1 / len(rows), 1 / (len(counts) * counts[kinds]))
     if not weights.any():
         return random.permutation(rows)
+    if emphasis is not None:
+        weights *= emphasis
     # Systematic sampling: each row appears its expected number of times, rounded up or down.
     shuffled = random.permutation(len(rows))
     marks = (np.arange(len(rows)) + random.random()) / len(rows)

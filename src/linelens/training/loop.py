@@ -89,6 +89,7 @@ class _Fit:
         self.optimiser = _optimiser(network, settings)
         self.precision = mixed_precision(network, lesson.examples.device)
         self.record = Record(total=lesson.steps)
+        self.difficulty = torch.zeros(len(lesson.examples.labels), device=lesson.examples.device)
         self.best_state: dict[str, Tensor] = {}
 
     def run(self) -> Record:
@@ -104,7 +105,13 @@ class _Fit:
                 epoch, position = divmod(record.step, self.epoch_steps)
                 if position == 0 or not len(order):
                     seed = lesson.settings.seed, epoch
-                    order = epoch_order(lesson.examples, lesson.rows, seed, oversample=lesson.settings.oversample)
+                    order = epoch_order(
+                        lesson.examples,
+                        lesson.rows,
+                        seed,
+                        oversample=lesson.settings.oversample,
+                        emphasis=self._emphasis(),
+                    )
                     # Checkpoints fall between epochs, so a resumed run draws the numbers that an unbroken one would.
                     torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
                 rows = order[position * self.batch_size :][: self.batch_size]
@@ -145,7 +152,18 @@ class _Fit:
         if lesson.settings.optimiser == "adamw":
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
         self.optimiser.step()
-        return torch.stack([loss.detach(), *getattr(self.objective, "last", (loss.detach(), loss.new_zeros(())))])
+        class_losses, value_losses = getattr(self.objective, "last", (loss.detach()[None], loss.new_zeros(1)))
+        if len(class_losses) == len(rows):
+            self.difficulty[rows] = self.difficulty[rows].lerp(class_losses.clamp(max=1), 0.3)
+        return torch.stack([loss.detach(), class_losses.mean(), value_losses.mean()])
+
+    def _emphasis(self) -> np.ndarray | None:
+        """Once nearly all images are easy, the few hard ones are shown more often: they are the rare, faint defects."""
+        most = self.lesson.settings.hard_repeats
+        if most is None or most == 1:
+            return None
+        difficulty = self.difficulty.cpu().numpy()[self.lesson.rows]
+        return np.minimum(1 + difficulty / (difficulty.mean() + 0.005), most)
 
     def _check(self, losses: list[float]) -> None:
         lesson, record = self.lesson, self.record
@@ -169,6 +187,7 @@ class _Fit:
             moments = self.optimiser.state_dict()["state"]
             sections = {f"optimiser{index}": state for index, state in moments.items()}
             sections |= {"network": self.network.state_dict(), "best": self.best_state}
+            sections["rows"] = {"difficulty": self.difficulty}
             save_checkpoint(self.lesson.checkpoint, sections, vars(self.record))
 
     def resume(self) -> None:
@@ -179,6 +198,7 @@ class _Fit:
         self.record = Record(**notes)
         self.network.load_state_dict(sections.pop("network"))
         self.best_state = sections.pop("best", {})
+        self.difficulty.copy_(sections.pop("rows")["difficulty"])
         parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
         for section, state in sections.items():
             parameter = parameters[int(section.removeprefix("optimiser"))]

@@ -33,7 +33,7 @@ class MixedLoss:
         self._classes = sum(target.is_class for target in targets)
         self._class_weight = 10.0**balance
         self.last: tuple[Tensor, Tensor]
-        """The class loss and the value loss of the latest call, for the learning curves."""
+        """Each row's class loss and value loss in the latest call."""
 
     def __call__(self, outputs: Tensor, labels: Tensor) -> Tensor:
         outputs = outputs.float()
@@ -47,7 +47,7 @@ class MixedLoss:
             else:
                 loss = (outputs[:, span.start] - truth).square()
                 value_loss = value_loss + loss * weight / (len(self._columns) - self._classes)
-        self.last = class_loss.detach().mean(), value_loss.detach().mean()
+        self.last = class_loss.detach(), value_loss.detach()
         return self._class_weight * class_loss + value_loss
 
 

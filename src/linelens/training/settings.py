@@ -73,6 +73,8 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     """`decay` warms up, holds, then falls to zero."""
     oversample: bool = True
     """Show rare classes as often as common ones."""
+    hard_repeats: Count | None = None
+    """Show the images whose class is still hard to tell up to this many times as often."""
     augment: Literal["safe", "no-flips", "weld-paper", "none"] = "safe"
     """`safe` uses the flips, shifts and changes of light that leave these labels true."""
     balance: Annotated[float, Meta(ge=-6, le=6)] | Literal["pso"] = 0.0
