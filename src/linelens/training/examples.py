@@ -70,7 +70,7 @@ class Examples:
 def epoch_order(
     examples: Examples, rows: np.ndarray, seed: Sequence[int], *, oversample: bool, emphasis: np.ndarray | None = None
 ) -> np.ndarray:
-    """One epoch of `rows`, shuffled. With `oversample`, every class has an equal share, before each row's `emphasis`."""
+    """One epoch of `rows`, shuffled. With `oversample`, classes have equal shares, before each row's `emphasis`."""
     random = np.random.default_rng(seed)
     weights = np.zeros(len(rows))
     for target, column in zip(examples.targets, examples.labels[rows].T, strict=True):

@@ -26,6 +26,8 @@ from linelens.training.settings import Settings
 
 STEPS_BETWEEN_CHECKS = 100
 SAVE_EVERY_S = 10
+HOPELESS = 0.6
+"""An image whose loss, capped at 1, stays above this is likely mislabelled, and is not shown more often."""
 CLEARLY_BETTER = 0.005
 """An earlier state replaces the last only if its validation score is higher by this, and by 4 images' worth."""
 
@@ -163,6 +165,7 @@ class _Fit:
         if most is None or most == 1:
             return None
         difficulty = self.difficulty.cpu().numpy()[self.lesson.rows]
+        difficulty = np.where(difficulty > HOPELESS, 0, difficulty)
         return np.minimum(1 + difficulty / (difficulty.mean() + 0.005), most)
 
     def _check(self, losses: list[float]) -> None:
