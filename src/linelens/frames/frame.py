@@ -10,7 +10,7 @@ from linelens.core.errors import FrameError
 
 MAX_PIXELS = 250_000_000
 BATCH_FRAMES = 64
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 2 << 20
 
 
 @dataclass(slots=True)

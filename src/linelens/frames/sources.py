@@ -192,14 +192,14 @@ def _decoded_bytes(file: str) -> int:
         size = os.stat(file).st_size  # noqa: PTH116 - building a Path would take longer
     except (OSError, FrameError, struct.error):
         return 0
-    return 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 8)
+    return 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 4)
 
 
 def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
     # Freeing one large block teaches glibc to keep that much for reuse. Otherwise it returns each batch's memory
     # to the system, and faulting it in again adds a third to the cost of a small JPEG.
-    np.empty(3 * BATCH_BYTES, np.uint8)
+    np.empty(12 * BATCH_BYTES, np.uint8)
     files: list[str] = []
     weight = 0
     for path in paths:
