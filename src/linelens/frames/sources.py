@@ -195,11 +195,17 @@ def _decoded_bytes(file: str) -> int:
     return 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 4)
 
 
+def _keep_batch_memory() -> None:
+    """Freeing one large block teaches glibc to keep that much for reuse.
+
+    Otherwise it returns each batch's memory to the system, and faulting it in again costs as much as a small network.
+    """
+    np.empty(12 * BATCH_BYTES, np.uint8)
+
+
 def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
-    # Freeing one large block teaches glibc to keep that much for reuse. Otherwise it returns each batch's memory
-    # to the system, and faulting it in again adds a third to the cost of a small JPEG.
-    np.empty(12 * BATCH_BYTES, np.uint8)
+    _keep_batch_memory()
     files: list[str] = []
     weight = 0
     for path in paths:
@@ -223,6 +229,7 @@ def frame_batches(paths: Iterable[StrPath], *, grey: bool, threads: int | None =
 def _batches(paths: Iterator[Path], grey: bool, threads: int | None) -> Iterator[Load]:
     for sequences, run in groupby(map(os.fspath, paths), is_sequence):
         if sequences:
+            _keep_batch_memory()
             yield from (span.load for file in run for span in file_spans(file, grey=grey, threads=threads))
         else:
             yield from still_batches(run, grey=grey)
