@@ -44,7 +44,7 @@ def _clearly_worse(changed: Tensor, plain: Tensor) -> bool:
 
 def _quick_network(pictures: Tensor, labels: Tensor, targets: tuple[Target, ...]) -> Network:
     """Fitted to square pictures (n, S, S, C) with shifts alone."""
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
     network = build_compact(Blueprint(targets, pictures.shape[3], (PROBE_SIDE, PROBE_SIDE), NetworkOptions()), blocks=3)
     optimiser, objective = torch.optim.AdamW(network.parameters(), 5e-3, fused=True), MixedLoss(targets, 0)
     shifts = Freedoms(mirror=False, flip=False, transpose=False, light=False)
@@ -73,6 +73,7 @@ def _swaps(before: Tensor, after: Tensor, labels: Tensor, targets: Sequence[Targ
 
 
 @torch.no_grad()
+@torch.random.fork_rng(devices=[])  # it runs within a fit, whose random numbers a resumed run must repeat
 def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:SAMPLE])
     pictures = (examples.batch(sample[index : index + 1]) for index in range(len(sample)))
