@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 
 from linelens.core.errors import SettingsError
@@ -46,23 +47,52 @@ def entries(folder: StrPath) -> list[tuple[str, bool]]:
     return sorted(kept, key=lambda entry: natural_key(entry[0]))
 
 
-def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every image and video below `folder`. Links are followed, except back to a folder above."""
+def _runs(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, list[str]]]:
+    """The files below `folder` in order, as the names of neighbours and the folder that holds them."""
     real = folder.resolve()
-    if real in _above:
+    if real in above:
         return
     try:
         found = entries(folder)
     except OSError:
-        if not _above:
+        if not above:
             raise
-        yield folder  # Reading it gives a fault that says why, and the rest go on.
+        yield folder.parent, [folder.name]  # Reading it gives a fault that says why, and the rest go on.
         return
-    for name, is_dir in found:
-        if is_dir:
-            yield from walk(folder / name, (*_above, real))
+    for are_folders, run in groupby(found, itemgetter(1)):
+        if are_folders:
+            for name, _ in run:
+                yield from _runs(folder / name, (*above, real))
         else:
-            yield folder / name
+            yield folder, [name for name, _ in run]
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every image and video below `folder`. Links are followed, except back to a folder above."""
+    return (parent / name for parent, names in _runs(folder) for name in names)
+
+
+def _walk_names(folder: Path) -> Iterator[str]:
+    for parent, names in _runs(folder):
+        prefix = str(parent / "_")[:-1]
+        yield from (prefix + name for name in names)
+
+
+def find_names(paths: Iterable[StrPath]) -> Iterator[str]:
+    """`find_files` as text, since making a Path takes a tenth as long as judging a small image."""
+    sources: list[Iterable[str]] = []
+    for path in map(Path, paths):
+        if path.is_dir():
+            files = _walk_names(path)
+            first = next(files, None)
+            if first is None:
+                raise SettingsError(f"There are no images or videos in {path}.")
+            sources.append(chain([first], files))
+        elif path.exists():
+            sources.append([str(path)])
+        else:
+            raise SettingsError(f"{path} does not exist.")
+    return chain.from_iterable(sources)
 
 
 def find_files(paths: Iterable[StrPath]) -> Iterator[Path]:
@@ -70,16 +100,4 @@ def find_files(paths: Iterable[StrPath]) -> Iterator[Path]:
 
     Raises SettingsError at once for a missing path or a folder without images; the rest is lazy.
     """
-    sources: list[Iterable[Path]] = []
-    for path in map(Path, paths):
-        if path.is_dir():
-            files = walk(path)
-            first = next(files, None)
-            if first is None:
-                raise SettingsError(f"There are no images or videos in {path}.")
-            sources.append(chain([first], files))
-        elif path.exists():
-            sources.append([path])
-        else:
-            raise SettingsError(f"{path} does not exist.")
-    return chain.from_iterable(sources)
+    return map(Path, find_names(paths))

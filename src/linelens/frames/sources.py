@@ -18,7 +18,7 @@ import numpy as np
 from linelens.core.errors import FrameError
 from linelens.core.files import StrPath
 from linelens.core.threads import available_cores
-from linelens.frames.files import JPEG_STREAM_SUFFIXES, JPEG_SUFFIXES, STILL_SUFFIXES, find_files, suffix_of
+from linelens.frames.files import JPEG_STREAM_SUFFIXES, JPEG_SUFFIXES, STILL_SUFFIXES, find_files, find_names, suffix_of
 from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES, Frame, Load, Span, fault_span, reason_for
 from linelens.frames.stills import decode_jpeg, decode_picture
 
@@ -36,6 +36,7 @@ _DEMUXERS = ("avi", "mov", "matroska", "cine")
 _PHOTRON_SUFFIXES = (".mraw", ".cih", ".cihx")
 _HEAD_BYTES = 32
 _READ_AT_ONCE = 1 << 20
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _NOT_A_STILL = "the file is a video or a stack of frames, not one image; read it with stream() or linelens predict"
 
 
@@ -50,20 +51,28 @@ def _kind(head: bytes, file: str) -> str:
     raise FrameError("the file is not an image or video in a supported format" if head else "the file is empty")
 
 
-def _read(file: str, most: int) -> tuple[bytes, int]:
-    """The start of a file, and its size. Unbuffered, since opening costs as much as a tenth of a small JPEG."""
-    descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0))
+def _size(file: str) -> int:
+    status = os.stat(file)  # noqa: PTH116 - building a Path would take longer
+    if not stat.S_ISREG(status.st_mode):
+        raise FrameError("the path is a folder or a device, not a file")
+    return status.st_size
+
+
+def _read(file: str, most: int) -> bytes:
+    """The start of a file, in the fewest system calls: each lets another thread take the GIL, which is slow."""
+    descriptor = os.open(file, _READ_ONLY)
     try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            raise FrameError("the path is a folder or a device, not a file")
-        return os.read(descriptor, min(most, status.st_size)), status.st_size
+        return os.read(descriptor, most)
     finally:
         os.close(descriptor)
 
 
-def _decode(source: str | bytes, grey: bool) -> np.ndarray:
-    file, (data, size) = (source, _read(source, _READ_AT_ONCE)) if isinstance(source, str) else ("", (source, 0))
+def _decode(source: str | bytes, grey: bool, size: int) -> np.ndarray:
+    if isinstance(source, str):
+        file, size = source, size or _size(source)
+        data = _read(file, min(size + 1, _READ_AT_ONCE))  # one byte more shows if the file has grown
+    else:
+        file, data = "", source
     kind = _kind(data, file)
     if kind == "photron" or kind in _DEMUXERS:
         if suffix_of(file) in STILL_SUFFIXES:
@@ -73,7 +82,7 @@ def _decode(source: str | bytes, grey: bool) -> np.ndarray:
         raise FrameError(_NOT_A_STILL)
     if size > MAX_STILL_BYTES:
         raise FrameError(f"the file has {size:,} bytes; the limit for one image is {MAX_STILL_BYTES >> 30} GiB")
-    if size > len(data):
+    if file and len(data) != size:
         data = Path(file).read_bytes()
     if kind == "jpeg":
         return decode_jpeg(data, grey)
@@ -101,16 +110,18 @@ def _is_stack(kind: str, source: str | bytes) -> bool:
     return False
 
 
-def read_still(source: StrPath | bytes | bytearray | memoryview, *, grey: bool) -> Frame:
-    """Decode one image from a path or from the bytes of a file. With `grey`, colour is reduced to (H, W)."""
-    if not isinstance(source, bytes | bytearray | memoryview):
-        file = source = os.fspath(source)
-    else:
-        file, source = "", bytes(source)
+def _still(source: str | bytes, grey: bool, size: int = 0) -> Frame:
+    """`size` is that of the file, where it is already known."""
+    file = source if isinstance(source, str) else ""
     try:
-        return Frame(_decode(source, grey), file)
+        return Frame(_decode(source, grey, size), file)
     except Exception as error:  # noqa: BLE001 - on damaged input, decoders raise errors of every type
         return Frame(None, file, fault=reason_for(error))
+
+
+def read_still(source: StrPath | bytes | bytearray | memoryview, *, grey: bool) -> Frame:
+    """Decode one image from a path or from the bytes of a file. With `grey`, colour is reduced to (H, W)."""
+    return _still(bytes(source) if isinstance(source, bytes | bytearray | memoryview) else os.fspath(source), grey)
 
 
 def _sequence_kind(file: str) -> str | None:
@@ -118,7 +129,7 @@ def _sequence_kind(file: str) -> str | None:
     if suffix_of(file) in STILL_SUFFIXES:
         return None
     try:
-        kind = _kind(_read(file, _HEAD_BYTES)[0], file)
+        kind = _kind(_read(file, min(_size(file), _HEAD_BYTES)), file)
         return kind if kind == "photron" or kind in _DEMUXERS or _is_stack(kind, file) else None
     except Exception:  # noqa: BLE001
         return None
@@ -159,7 +170,7 @@ def file_spans(path: StrPath, *, grey: bool, threads: int | None = None) -> Iter
     file = os.fspath(path)
     kind = _sequence_kind(file)
     if kind is None:
-        yield Span(range(1), partial(_load_stills, [file], grey))
+        yield Span(range(1), lambda: [_still(file, grey)])
         return
     count = 0
     try:
@@ -178,21 +189,21 @@ def read_frames(path: StrPath, *, grey: bool) -> Iterator[Frame]:
         yield from span.load()
 
 
-def _load_stills(files: Sequence[str], grey: bool) -> list[Frame]:
-    return [read_still(file, grey=grey) for file in files]
+def _load_stills(files: Sequence[tuple[str, int]], grey: bool) -> list[Frame]:
+    return [_still(file, grey, size) for file, size in files]
 
 
-def _decoded_bytes(file: str) -> int:
-    """A cheap estimate of the memory that a still will take."""
+def _weigh(file: str) -> tuple[int, int]:
+    """The size of a still's file, and a cheap estimate of the memory that it will take once decoded."""
     suffix = suffix_of(file)
     try:
+        size = _size(file)
         if suffix == ".png":
-            width, height = struct.unpack_from(">II", _read(file, _HEAD_BYTES)[0], 16)
-            return 2 * width * height
-        size = os.stat(file).st_size  # noqa: PTH116 - building a Path would take longer
+            width, height = struct.unpack_from(">II", _read(file, _HEAD_BYTES), 16)
+            return size, 2 * width * height
     except (OSError, FrameError, struct.error):
-        return 0
-    return 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 4)
+        return 0, 0
+    return size, 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 4)
 
 
 def _keep_batch_memory() -> None:
@@ -206,11 +217,12 @@ def _keep_batch_memory() -> None:
 def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
     _keep_batch_memory()
-    files: list[str] = []
+    files: list[tuple[str, int]] = []
     weight = 0
-    for path in paths:
-        files.append(os.fspath(path))
-        weight += _decoded_bytes(files[-1])
+    for file in map(os.fspath, paths):
+        size, decoded = _weigh(file)
+        files.append((file, size))
+        weight += decoded
         if len(files) == BATCH_FRAMES or weight >= BATCH_BYTES:
             yield partial(_load_stills, files, grey)
             files, weight = [], 0
@@ -223,11 +235,11 @@ def frame_batches(paths: Iterable[StrPath], *, grey: bool, threads: int | None =
 
     A load is bounded in frames and bytes. `threads` bounds a compressed video's own decoder.
     """
-    return _batches(find_files(paths), grey, threads)
+    return _batches(find_names(paths), grey, threads)
 
 
-def _batches(paths: Iterator[Path], grey: bool, threads: int | None) -> Iterator[Load]:
-    for sequences, run in groupby(map(os.fspath, paths), is_sequence):
+def _batches(files: Iterator[str], grey: bool, threads: int | None) -> Iterator[Load]:
+    for sequences, run in groupby(files, is_sequence):
         if sequences:
             _keep_batch_memory()
             yield from (span.load for file in run for span in file_spans(file, grey=grey, threads=threads))

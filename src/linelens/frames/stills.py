@@ -3,6 +3,7 @@
 import io
 import logging
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 _ORIENTATION = 0x0112
+_SEGMENTS = frozenset(range(0xC0, 0xFF)) - frozenset(range(0xD0, 0xDA))
+"""The JPEG markers that state their length."""
+_START_OF_SCAN = 0xDA
 _MOST_PADDING = 3
 """Bytes after a BMP's row, which some writers leave off the last."""
 
@@ -26,8 +30,7 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 def decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
     """Unlike OpenCV and Pillow, simplejpeg refuses damaged data instead of painting over it."""
-    height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
-    check_size(height, width)
+    colours, orientation = _jpeg_layout(_jpeg_header(data))
     if colours == "Gray" or (grey and colours == "YCbCr"):
         pixels = simplejpeg.decode_jpeg(data, "GRAY")[:, :, 0]
     elif colours in ("CMYK", "YCCK"):
@@ -36,7 +39,25 @@ def decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
         pixels = standard(np.asarray(_open("jpeg", data).convert("RGB")), grey=grey)
     else:
         pixels = standard(simplejpeg.decode_jpeg(data, "RGB"), grey=grey)
-    return upright(pixels, _orientation(_open("jpeg", data))) if b"Exif\0\0" in data else pixels
+    return upright(pixels, orientation) if orientation else pixels
+
+
+def _jpeg_header(data: bytes) -> bytes:
+    """All that comes before the coded pixels, or the whole file if it is laid out in an unusual way."""
+    at, last = 2, len(data) - 4
+    while at <= last and data[at] == 0xFF and (marker := data[at + 1]) in _SEGMENTS:
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+        if marker == _START_OF_SCAN:
+            return data[:at]
+    return data
+
+
+@lru_cache(maxsize=2)
+def _jpeg_layout(header: bytes) -> tuple[str, object]:
+    """The colour space and the EXIF orientation. Cached, since a camera writes the same header on every frame."""
+    height, width, colours, _ = simplejpeg.decode_jpeg_header(header)
+    check_size(height, width)
+    return colours, _orientation(_open("jpeg", header)) if b"Exif\0\0" in header else None
 
 
 def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
