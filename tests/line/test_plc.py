@@ -4,8 +4,11 @@ import asyncio
 import socket
 import struct
 import threading
-from contextlib import suppress
+import time
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -142,6 +145,81 @@ def test_the_gate_gives_one_verdict_by_the_per_file_rule(start, levels, verdict)
     line.plc.write(3, 0)
     assert line.plc.collect()[5:8] == (verdict, 1, 4)
     assert [record["part_id"] for record in line.web.results()] == [None] + ["4"] * (len(levels) + 1)
+
+
+@contextmanager
+def half_sent(line, body):
+    """An upload that has begun, and lacks its last byte."""
+    with closing(HTTPConnection(urlsplit(line.url).netloc, timeout=60)) as upload:
+        upload.request("POST", "/predict", body[:-1], {"Content-Length": str(len(body))})
+        line.web.health()  # answered by the same event loop, so the upload has been seen by then
+        yield upload
+
+
+@pytest.mark.parametrize(("is_finished", "verdict"), [(True, REJECT), (False, FAULT)])
+def test_a_weld_waits_for_an_upload_that_began_within_it(start, is_finished, verdict):
+    line = start(modbus={})
+    line.plc.open_gate(4)
+    line.web.predict(GOOD)
+    with half_sent(line, image(BAD)) as upload:
+        line.plc.write(3, 0)
+        line.web.predict(GOOD)
+        assert not line.plc.read().valid
+        if is_finished:
+            upload.send(image(BAD)[-1:])
+            assert upload.getresponse().status == 200
+    assert line.plc.collect().verdict == verdict
+
+
+def test_an_upload_from_before_the_weld_does_not_hold_it_up(start):
+    line = start(modbus={})
+    with half_sent(line, image(BAD)):
+        line.plc.open_gate(4)
+        line.web.predict(GOOD)
+        line.plc.write(3, 0)
+        assert line.plc.collect().verdict == PASS
+
+
+def test_a_refused_upload_keeps_its_weld_from_passing(start):
+    line = start(modbus={}, http={"max_upload_mb": 0.01})
+    line.plc.open_gate(4)
+    line.web.predict(GOOD)
+    assert line.web.post("/predict", content=bytes(20_000)).status_code == 413
+    line.plc.write(3, 0)
+    assert line.plc.collect().verdict == FAULT
+
+
+@pytest.fixture
+def share_line(start, folder, monkeypatch):
+    """A hot folder whose files' times are not trusted."""
+    monkeypatch.setattr(hot_folder, "_SCAN_WAIT_S", 60)
+    line = start(folder, modbus={})
+    line.monitor.source._is_local = False
+    line.plc.wait("ready")
+    return line
+
+
+def test_a_weld_holds_a_file_written_just_after_the_gate_opened(share_line, folder):
+    share_line.plc.open_gate(4)
+    (folder / "first.png").write_bytes(image(BAD))
+    share_line.web.at_least(1)
+    share_line.plc.write(3, 0)
+    assert share_line.plc.collect().verdict == REJECT
+
+
+def test_a_weld_waits_for_a_file_that_a_later_one_overtakes(share_line, folder):
+    line = share_line
+    line.plc.open_gate(4)
+    (folder / "slow.png").write_bytes(image(BAD)[:-80])
+    (folder / "quick.png").write_bytes(image(GOOD))
+    line.web.at_least(1)
+    line.plc.write(3, 0)
+    shut = time.perf_counter()
+    until(lambda: line.monitor.source._scanned > shut)
+    (folder / "next.png").write_bytes(image(GOOD))
+    line.web.at_least(2)
+    (folder / "slow.png").write_bytes(image(BAD))
+    assert line.plc.collect().verdict == REJECT
 
 
 @pytest.fixture

@@ -45,6 +45,8 @@ class Inbox:
         self._shots: deque[Shot] = deque()
         self._bytes = self._received = self._judged = self._dropped = 0
         self._complete_until = self.last_drop = -math.inf
+        self.expected: dict[object, float] = {}
+        """The `taken` of each upload or file that has begun to come. Later ones may overtake it."""
         self._lock = threading.Lock()
         self._filled, self._emptied = threading.Condition(self._lock), threading.Condition(self._lock)
 
@@ -79,6 +81,13 @@ class Inbox:
     def caught_up(self, moment: float) -> None:
         """State that every frame taken before `moment` has been put."""
         self._complete_until = moment
+
+    def owes(self, since: float, until: float) -> bool:
+        """Whether a frame that was taken in this span is expected or queued."""
+        moments = list(self.expected.values())  # first, since a frame is queued before it ceases to be expected
+        with self._lock:
+            moments += [shot.taken for shot in self._shots]
+        return any(since <= moment < until for moment in moments)
 
     def take(self, limit: int, timeout_s: float) -> tuple[list[Shot], float]:
         """Up to `limit` shots, and the moment before which no frame remains to be taken."""

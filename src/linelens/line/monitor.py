@@ -3,9 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
 
 from linelens.line.background import Background, log
@@ -50,7 +50,7 @@ class Monitor:
         self.live = Live(config)
         self._streaming = bool(self.source and self.source.streaming)
         self.handshake = Handshake(
-            config.plc, lambda: self.model, self.obstacle, self._requested, streaming=self._streaming
+            config.plc, lambda: self.model, self.obstacle, self._requested, self.inbox.owes, streaming=self._streaming
         )
         self._hurry = threading.Event()
         self._pool = ThreadPoolExecutor(model.threads, "judge")
@@ -64,6 +64,20 @@ class Monitor:
         """Why no part can be inspected now, or nothing."""
         stalled = "judging has stalled" if time.perf_counter() - self._turned > _STALLED_S else ""
         return self.history.problem or (self.source.problem if self.source else "") or stalled
+
+    @contextmanager
+    def receiving(self) -> Iterator[float]:
+        """Yields an upload's `taken`. Its weld waits for the block to end, and is a fault if the block fails."""
+        key = object()
+        self.uploads.expected[key] = taken = time.perf_counter()
+        try:
+            yield taken
+        except Exception:
+            if self.inbox is self.uploads:
+                self.handshake.miss(taken, "an upload was refused or cut short")
+            raise
+        finally:
+            del self.uploads.expected[key]
 
     def start(self, background: Background) -> None:
         stop = background.stop
@@ -94,6 +108,8 @@ class Monitor:
         self._hurry.set()
         if self.source and is_trigger:
             self.source.trigger()
+        elif self.source:
+            self.source.open_gate()
 
     def _judge(self, inbox: Inbox, stop: threading.Event) -> None:
         is_main, frame_s = inbox is self.inbox, _BATCH_S

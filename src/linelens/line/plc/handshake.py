@@ -85,15 +85,17 @@ class Handshake:
         model: Callable[[], Model],
         obstacle: Callable[[], str],
         on_request: Callable[[bool], None],
+        owes: Callable[[float, float], bool],
         *,
         streaming: bool,
     ) -> None:
         """`obstacle` says why no part can be inspected now, if so. `on_request` is told whether it is a trigger.
 
+        `owes` says whether a frame that was taken between two moments has yet to be offered.
         A `streaming` source runs freely, so a pause in its frames is a hole in a weld.
         """
         self._config, self._model, self._obstacle, self._on_request = config, model, obstacle, on_request
-        self._streaming = streaming
+        self._owes, self._streaming = owes, streaming
         self._lock = threading.Lock()
         self.inputs = {"part_id": 0, "trigger": 0, "gate": 0, "acknowledge": 0}
         self._gate_seen_shut = False
@@ -166,6 +168,13 @@ class Handshake:
             self._undecided.pop()
             return [(request, answer)]
 
+    def miss(self, taken: float, reason: str) -> None:
+        """Fail the weld that a lost frame belongs to."""
+        with self._lock:
+            for request in self._undecided:
+                if request.tally is not None and request.opened <= taken < request.closed:
+                    request.fail(reason)
+
     def expire(self, reason: str = "") -> list[Decision]:
         """Decide, as faults, the requests that failed or ran out of time; with a `reason`, all of them."""
         now = time.perf_counter()
@@ -221,21 +230,24 @@ class Handshake:
     def _serve_gate(
         self, request: Request, tally: FileTally, entries: Sequence[Entry], complete_until: float
     ) -> Entry | None:
+        has_later_frame = False
         for entry in entries:
             # A running camera's frame may belong to the weld if it arrived after the gate opened, so it counts.
             if (shot := entry.shot) is None or (shot.arrived if self._streaming else shot.taken) < request.opened:
                 continue
-            if shot.is_event:  # even one dated after the gate shut may stand for frames from before
-                request.fail(entry.result.reason)
+            if shot.is_event:
+                # Until a later frame has come, even one dated after the gate shut may stand for frames from before.
+                if shot.taken < request.closed or not has_later_frame:
+                    request.fail(entry.result.reason)
             elif shot.taken >= request.closed:
-                complete_until = shot.taken
-                break
+                has_later_frame = True
             else:
                 if shot.taken >= request.opened:
                     self._cover(request, shot.taken)
                 entry.part_id = str(request.part_id)
                 tally.add(entry.result)
-        if complete_until < request.closed:
+        is_over = has_later_frame or complete_until >= request.closed
+        if not is_over or self._owes(request.opened, request.closed):
             return None
         if request.last_frame is None:
             request.fail("no frame was taken while the gate was open")

@@ -50,6 +50,9 @@ class Source(ABC):
     def trigger(self) -> None:  # noqa: B027
         """The PLC wants a frame. A running camera has nothing to do."""
 
+    def open_gate(self) -> None:  # noqa: B027
+        """The PLC has begun a weld."""
+
     def run(self, stop: threading.Event) -> None:
         self._last_sign = time.perf_counter()
         while not (stop.is_set() or self.ended):

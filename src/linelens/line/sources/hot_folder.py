@@ -69,6 +69,9 @@ class HotFolder(Source):
         with self._scan_done:
             self._scan_done.wait_for(lambda: self._scanned >= now, _SCAN_WAIT_S)
 
+    def open_gate(self) -> None:
+        self.trigger()
+
     def read(self, stop: threading.Event) -> None:
         while not stop.is_set():
             self._wanted.clear()
@@ -101,6 +104,7 @@ class HotFolder(Source):
             if (handled := self._handled.get(path)) is None or handled.stamp != stamp:
                 old = before.get(path) or _Pending(stamp, self._earliest(stamp), now, vanished)
                 self._pending[path] = old if old.stamp == stamp else _Pending(stamp, old.taken, now, old.vanished)
+        self.inbox.expected = {path: pending.taken for path, pending in self._pending.items()}
         if stamps:  # a share that has dropped looks like an empty folder
             self._forget(self._handled.keys() - stamps.keys())
         with self._scan_done:
@@ -157,7 +161,7 @@ class HotFolder(Source):
                 return
             version = judged
         self._handled[path] = version
-        del self._pending[path]
+        del self._pending[path], self.inbox.expected[path]
 
     def _last_version(self, path: Path) -> Version | None:
         """The one that was judged last under this name."""

@@ -1,7 +1,6 @@
 """POST /predict. It is plain ASGI, since a framework's routing would cost as much as judging the image."""
 
 import asyncio
-import time
 from concurrent.futures import Future
 
 import msgspec
@@ -81,7 +80,7 @@ class Uploads:
         await response(scope, receive, send)
 
     async def _predict(self, request: Request) -> Entry:
-        monitor, taken = self._monitor, time.perf_counter()
+        monitor = self._monitor
         if request.method != "POST":
             raise HTTPException(405, "POST an image file as the body.", {"Allow": "POST"})
         if request.headers.get("content-type", "").startswith("multipart/"):
@@ -89,14 +88,15 @@ class Uploads:
         part_id = request.query_params.get("part_id", "")
         if len(part_id) > _MAX_PART_ID or not part_id.isprintable():
             raise HTTPException(422, f"A part id has up to {_MAX_PART_ID} characters, and no control characters.")
-        body = await read_body(request, monitor.config.http.max_upload_mb)
-        if len(body) <= _DECODE_INLINE_BYTES:
-            frame = monitor.model.read(body)
-        else:
-            async with self._decoders:
-                frame = await asyncio.to_thread(monitor.model.read, body)
         answer: Future[Entry] = Future()
         answer.set_running_or_notify_cancel()
-        if not monitor.uploads.put(Shot(frame, taken, part_id=part_id, reply=answer.set_result)):
-            raise HTTPException(503, "The queue is full. Send the image again.", {"Retry-After": "1"})
+        with monitor.receiving() as taken:
+            body = await read_body(request, monitor.config.http.max_upload_mb)
+            if len(body) <= _DECODE_INLINE_BYTES:
+                frame = monitor.model.read(body)
+            else:
+                async with self._decoders:
+                    frame = await asyncio.to_thread(monitor.model.read, body)
+            if not monitor.uploads.put(Shot(frame, taken, part_id=part_id, reply=answer.set_result)):
+                raise HTTPException(503, "The queue is full. Send the image again.", {"Retry-After": "1"})
         return await asyncio.wrap_future(answer)
