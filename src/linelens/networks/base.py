@@ -85,6 +85,13 @@ def planes(images: Tensor) -> Tensor:
     return images.float().permute(0, 3, 1, 2)
 
 
+def pooled_logit(outputs: Tensor, columns: Sequence[int]) -> Tensor:
+    """The logit (...) of several classes together. Indexing by the list would copy it to the GPU on every call."""
+    if len(columns) == 1:
+        return outputs[..., columns[0]]
+    return torch.stack([outputs[..., column] for column in columns], -1).logsumexp(-1)
+
+
 def defect_logit(outputs: Tensor, targets: Sequence[Target]) -> Tensor | None:
     """Log-odds (...) that outputs (..., K) show a defect; None if no target has good classes."""
     odds = []
@@ -92,7 +99,7 @@ def defect_logit(outputs: Tensor, targets: Sequence[Target]) -> Tensor | None:
         good = [span.start + column for column, name in enumerate(target.classes) if name in target.good]
         bad = [column for column in range(span.start, span.stop) if column not in good]
         if good and bad:
-            odds.append(outputs[..., bad].logsumexp(-1) - outputs[..., good].logsumexp(-1))
+            odds.append(pooled_logit(outputs, bad) - pooled_logit(outputs, good))
     return torch.stack(odds).amax(0) if odds else None
 
 
@@ -102,7 +109,7 @@ def good_and_bad(labels: Tensor, targets: Sequence[Target]) -> tuple[Tensor, Ten
     bad = torch.zeros_like(good)
     for target, column in zip(targets, labels.T, strict=True):
         if target.good:
-            passing = torch.isin(column, column.new_tensor([target.classes.index(name) for name in target.good]))
+            passing = torch.stack([column == target.classes.index(name) for name in target.good]).any(0)
             good, bad = good & passing, bad | (~passing & ~column.isnan())
     return good, bad
 

@@ -16,7 +16,7 @@ def paper_reward(votes: Tensor, labels: Tensor, targets: Sequence[Target]) -> Te
     for target, span, column in zip(targets, score_slices(targets), labels.T, strict=True):
         answer, truth = votes[:, span], column.nan_to_num()[:, None]
         if target.is_class:
-            answer, truth = answer.softmax(1), nn.functional.one_hot(truth[:, 0].long(), target.width)
+            answer, truth = answer.softmax(1), (truth == torch.arange(target.width, device=truth.device)).float()
         errors.append((answer - truth).square().mean(1) * ~column.isnan())
     return -torch.stack(errors).mean(0)
 
@@ -41,7 +41,7 @@ def policy_loss(walk: Walk, rewards: Tensor, options: NetworkOptions) -> Tensor:
 
 def value_at(maps: Tensor, walk: Walk, size_hw: Sequence[int]) -> Tensor:
     """Maps (B, 1, h, w), spread over images of `size_hw`, read at each window's centre: (B, N, T)."""
-    grid = (walk.centres / walk.centres.new_tensor(size_hw) * 2 - 1).flip(-1)
+    grid = torch.stack([walk.centres[..., axis] / size_hw[axis] for axis in (1, 0)], -1) * 2 - 1
     return nn.functional.grid_sample(maps, grid, padding_mode="border", align_corners=False)[:, 0]
 
 

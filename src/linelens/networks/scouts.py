@@ -17,6 +17,7 @@ from linelens.networks.base import (
     good_and_bad,
     mask_loss,
     planes,
+    pooled_logit,
 )
 from linelens.networks.compact import PATCH
 from linelens.networks.locators import build_locator
@@ -110,7 +111,7 @@ class Scouts(Network):
         for target, span in zip(self.targets, score_slices(self.targets), strict=True):
             own = outputs[..., span].flatten(1, 2)
             if target.good:
-                own = own - own[..., [target.classes.index(name) for name in target.good]].logsumexp(-1, keepdim=True)
+                own = own - pooled_logit(own, [target.classes.index(name) for name in target.good])[..., None]
             # A soft maximum lets every scout learn, where a hard one would teach only the loudest.
             soft_maximum = (own * own.softmax(1)).sum(1)
             if target.good:  # the good classes share a probability that does not depend on how many they are

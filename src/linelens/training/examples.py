@@ -28,15 +28,15 @@ class Examples:
     overviews: Pictures | None = None
     masks: Pictures | None = None
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    resident: dict[int, tuple[np.ndarray, Tensor]] = field(default_factory=dict)
-    """Arrays that have been copied to the GPU, by their id. Keeping the array keeps the id its own."""
+    resident: dict[int, tuple[np.ndarray, Tensor | None]] = field(default_factory=dict)
+    """Arrays by their id, each with its copy on the GPU if there was room. Keeping an array keeps the id its own."""
 
     def batch(self, rows: np.ndarray, *, training: bool = False) -> Batch:
         overviews, masks = (None if some is None else self._gather(some, rows) for some in (self.overviews, self.masks))
         labels = self._gather(self.labels, rows)
         if overviews is None or not training:
             return Batch(self._gather(self.images, rows), labels, overviews, masks)
-        pictures = [torch.from_numpy(self.images[row]) for row in rows]
+        pictures = [self._stored(self.images, row) for row in rows]
         height, width = (max(picture.shape[axis] for picture in pictures) for axis in (0, 1))
         uncut = Uncut(pictures, (len(rows), height, width, overviews.shape[3]), [(False, False)] * len(rows))
         return Batch(torch.empty(0), labels, overviews, masks, uncut)
@@ -54,17 +54,27 @@ class Examples:
             margins = ([(0, height - len(pictures[row])), (0, width - pictures[row].shape[1]), (0, 0)] for row in rows)
             # Mirrored padding shows nothing that the image does not, so the labels stay true.
             padded = [np.pad(pictures[row], margin, "symmetric") for row, margin in zip(rows, margins, strict=True)]
-            return torch.from_numpy(np.stack(padded)).to(self.device)
-        on_gpu = self.device.type == "cuda"
-        if (
-            on_gpu
-            and id(pictures) not in self.resident
-            and pictures.nbytes < torch.cuda.mem_get_info(self.device)[0] / 2
-        ):
-            self.resident[id(pictures)] = pictures, torch.tensor(pictures, device=self.device)
-        if id(pictures) in self.resident:
-            return self.resident[id(pictures)][1][torch.from_numpy(rows).to(self.device)]
-        return torch.from_numpy(np.asarray(pictures[rows])).to(self.device)
+            return self.on_device(np.stack(padded))
+        copy = self._resident(pictures)
+        return self.on_device(np.asarray(pictures[rows])) if copy is None else copy[self.on_device(rows)]
+
+    def _stored(self, pictures: Pictures, row: int) -> Tensor:
+        """One picture, where it lies."""
+        array, place = (pictures, row) if isinstance(pictures, np.ndarray) else (pictures[row], ...)
+        copy = self._resident(array)
+        return torch.from_numpy(array[place]) if copy is None else copy[place]
+
+    def _resident(self, array: np.ndarray) -> Tensor | None:
+        if self.device.type != "cuda":
+            return None
+        if id(array) not in self.resident:
+            free, total = torch.cuda.mem_get_info(self.device)
+            fits = array.nbytes < free - total / 3
+            self.resident[id(array)] = array, torch.tensor(array, device=self.device) if fits else None
+        return self.resident[id(array)][1]
+
+    def on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
 
 
 def epoch_order(

@@ -21,6 +21,7 @@ from linelens.training.devices import mixed_precision, reuse_memory
 from linelens.training.examples import Examples, epoch_order
 from linelens.training.objective import MixedLoss, distillation_loss, fitness
 from linelens.training.progress import progress_bar
+from linelens.training.replay import Replay
 from linelens.training.schedule import Schedule
 from linelens.training.settings import Settings
 
@@ -69,29 +70,33 @@ def predict(network: Network, examples: Examples, rows: np.ndarray) -> np.ndarra
     return torch.cat([network(b.images, b.overviews).outputs for b in examples.in_order(rows)]).cpu().numpy()
 
 
-def _optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
+def _optimiser(network: Network, settings: Settings, rate: Tensor) -> torch.optim.Optimizer:
     if settings.optimiser == "sgd":
-        return torch.optim.SGD(network.parameters(), momentum=0.9)
+        return torch.optim.SGD(network.parameters(), rate, momentum=0.9, fused=True)
     decay = 0.05 if settings.optimiser == "adamw" else 0.0
     groups = [
         {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": decay},
         {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, fused=True)
+    return torch.optim.AdamW(groups, rate, fused=True, capturable=rate.is_cuda)
 
 
 class _Fit:
     def __init__(self, network: Network, lesson: Lesson) -> None:
         settings = lesson.settings
         assert settings.batch_size and settings.learning_rate and settings.balance != "pso"
-        self.network, self.lesson, self.rate = network, lesson, settings.learning_rate
+        self.network, self.lesson, self.top_rate = network, lesson, settings.learning_rate
+        device = lesson.examples.device
         self.batch_size = min(settings.batch_size, len(lesson.rows))
         self.epoch_steps = len(lesson.rows) // self.batch_size
         self.objective = MixedLoss(network.targets, float(settings.balance))
-        self.optimiser = _optimiser(network, settings)
-        self.precision = mixed_precision(network, lesson.examples.device)
+        self.rate = torch.zeros((), device=device)
+        self.optimiser = _optimiser(network, settings, self.rate)
+        self.precision = mixed_precision(network, device)
+        # Scouts cut their windows from wherever each image lies, which a recording cannot follow.
+        self.replay = Replay(self._learn, device) if device.type == "cuda" and not network.overview_factor else None
         self.record = Record(total=lesson.steps)
-        self.difficulty = torch.zeros(len(lesson.examples.labels), device=lesson.examples.device)
+        self.difficulty = torch.zeros(len(lesson.examples.labels), device=device)
         self.best_state: dict[str, Tensor] = {}
 
     def run(self) -> Record:
@@ -117,7 +122,7 @@ class _Fit:
                     # Checkpoints fall between epochs, so a resumed run draws the numbers that an unbroken one would.
                     torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
                 rows = order[position * self.batch_size :][: self.batch_size]
-                losses.append(self._step(rows, self.rate * schedule.factor(record.step)))
+                losses.append(self._step(rows, self.top_rate * schedule.factor(record.step)))
                 record.step, record.total, record.seconds = record.step + 1, schedule.total, time.monotonic() - began
                 stopping = lesson.stop.is_set()
                 if record.step % check_every == 0 or record.step == record.total or stopping:
@@ -139,9 +144,13 @@ class _Fit:
         lesson = self.lesson
         if not self.network.training:
             self.network.train()
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate
+        self.rate.fill_(rate)
         batch = lesson.augment(lesson.examples.batch(rows, training=True))
+        return (self.replay or self._learn)(batch, lesson.examples.on_device(rows))
+
+    def _learn(self, batch: Batch, rows: Tensor) -> Tensor:
+        """One update. Gives the loss, and its parts for classes and for values."""
+        lesson = self.lesson
         with self.precision:
             if lesson.teacher_outputs is None:
                 loss = self.network.loss(batch, self.objective)
@@ -219,4 +228,7 @@ def fit(network: Network, lesson: Lesson) -> Record:
     reuse_memory()
     run = _Fit(network, lesson)
     run.resume()
-    return run.run()
+    try:
+        return run.run()
+    finally:
+        run.replay = None  # it refers back to the run, and would hold its GPU memory until the next collection
