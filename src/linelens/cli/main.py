@@ -1,5 +1,7 @@
 """The `linelens` command: finds the verb, and turns users' mistakes into one message and exit code 2."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -12,6 +14,7 @@ from linelens.core.errors import LinelensError
 
 VERBS = ("demo", "check", "train", "evaluate", "predict", "explain", "compare", "monitor", "bench", "info")
 """Each is a module of this package with a function of the same name."""
+_WITHOUT_BLAS = {"predict", "explain", "monitor", "bench", "info"}
 
 
 def _version(asked: bool) -> None:
@@ -34,6 +37,10 @@ def build_app(verbs: tuple[str, ...] = VERBS) -> typer.Typer:
 
 def main() -> None:
     named = tuple(word for word in sys.argv[1:2] if word in VERBS)
+    if _WITHOUT_BLAS.intersection(named):
+        # NumPy and OpenCV each start a thread per core for matrix products, and these spin for a while.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # or Python would search all that was imported for garbage before it exits
     try:
         build_app(named or VERBS)(prog_name="linelens")
     except LinelensError as error:
