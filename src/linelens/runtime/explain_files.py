@@ -12,8 +12,8 @@ import numpy as np
 
 from linelens.core.files import check_output, replacing
 from linelens.core.threads import ordered_map
+from linelens.frames.encoding import encode
 from linelens.frames.frame import Frame
-from linelens.frames.opencv import opencv
 from linelens.frames.sources import find_files, is_sequence, read_frames
 from linelens.runtime import sheets
 from linelens.runtime.explain import explain
@@ -33,10 +33,6 @@ class _Drawn(NamedTuple):
     overlay: bytes = b""
 
 
-def _png(picture: np.ndarray) -> bytes:
-    return opencv().imencode(".png", picture[..., ::-1])[1].tobytes()
-
-
 def _draw(model: Model, in_video: bool, frame: Frame) -> _Drawn:
     explanation = explain(model, frame)
     cells = model.rows.cells(explanation.result)
@@ -47,7 +43,7 @@ def _draw(model: Model, in_video: bool, frame: Frame) -> _Drawn:
     if explanation.result.verdict == "fault":
         return _Drawn(explanation.result, cells)
     if not in_video:
-        return _Drawn(explanation.result, cells, sheets.panel(explanation), _png(explanation.overlay()))
+        return _Drawn(explanation.result, cells, sheets.panel(explanation), encode(explanation.overlay(), ".png"))
     note = f"frame {frame.index}" + ("" if frame.time_s is None else f", {frame.time_s:.4f} s")
     return _Drawn(explanation.result, cells, sheets.panel(explanation, note))
 
@@ -56,7 +52,7 @@ def _stills(model: Model, files: Iterator[Path], names: OutputNames) -> Iterator
     panels: list[np.ndarray] = []
 
     def save_sheet() -> None:
-        names.path("sheet", ".png").write_bytes(_png(sheets.sheet(panels)))
+        names.path("sheet", ".png").write_bytes(encode(sheets.sheet(panels), ".png"))
         panels.clear()
 
     for drawn in ordered_map(lambda file: _draw(model, False, model.read(file)), files, model.threads):

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from linelens.core.files import replacing
-from linelens.frames.opencv import opencv
+from linelens.frames.encoding import encode
+from linelens.frames.frame import BATCH_BYTES
 from linelens.line.config import HistoryConfig
 from linelens.line.entry import Entry
 from linelens.line.history.store import History, StorageError
@@ -18,11 +19,6 @@ from linelens.line.history.store import History, StorageError
 _SAMPLED = ("pass", "unjudged")
 _BURST_S = 20
 _MAX_WAITING_BYTES = 128e6
-
-
-def encode(pixels: np.ndarray, suffix: str) -> bytes:
-    """Grey or RGB pixels as the bytes of an image file."""
-    return opencv().imencode(suffix, pixels[..., 2::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
 
 
 class _Allowance:
@@ -72,7 +68,8 @@ class Images:
                 for_frame = self._for_passes if sampled else self._for_frames
                 allowance = self._for_parts if entry.kind == "part" else for_frame
                 if self._waiting_bytes < _MAX_WAITING_BYTES and allowance.take():
-                    self._waiting.append((entry.id, sampled, pixels.copy()))  # a view would hold its whole batch
+                    # A small frame may be a view, which would hold its whole batch.
+                    self._waiting.append((entry.id, sampled, pixels.copy() if pixels.nbytes < BATCH_BYTES else pixels))
                     self._waiting_bytes += pixels.nbytes
                 else:
                     self.skipped += 1
