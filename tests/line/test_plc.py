@@ -152,7 +152,7 @@ def half_sent(line, body):
     """An upload that has begun, and lacks its last byte."""
     with closing(HTTPConnection(urlsplit(line.url).netloc, timeout=60)) as upload:
         upload.request("POST", "/predict", body[:-1], {"Content-Length": str(len(body))})
-        line.web.health()  # answered by the same event loop, so the upload has been seen by then
+        until(lambda: line.monitor.uploads.expected)
         yield upload
 
 
