@@ -4,11 +4,17 @@ import re
 import unicodedata
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
 
 
 def name_key(name: str) -> str:
     """The form in which class and column names are compared: `OK`, `ok` and `ok ` are one name."""
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def without_invisible(text: str) -> str:
+    """Drop the marks of no width that pasted text brings along."""
+    return _INVISIBLE.sub("", text)
 
 
 def for_terminal(text: str) -> str:

@@ -9,7 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from linelens.data.tables import StoredNumber, Table
+from linelens.data.tables import Table
+from linelens.data.workbooks import StoredNumber
 
 _NOT_KNOWN = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "-", "--", "?", "\u2013", "\u2014"}
 _CELL = re.compile(r"([+-]?)([.,]?[0-9](?:[0-9.,' ]{0,40}[0-9])?\.?)([eE][+-]?[0-9]{1,3})?( ?)([^\s0-9.,+-]\S{0,11})?")

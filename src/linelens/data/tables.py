@@ -3,33 +3,25 @@
 import csv
 import io
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import webencodings
 
-from linelens.core.errors import DataError, needs_extra
-from linelens.core.text import from_spreadsheet, name_key
+from linelens.core.errors import DataError
+from linelens.core.text import from_spreadsheet, name_key, without_invisible
+from linelens.data.workbooks import read_sheets
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES, ".txt")
 MAX_TABLE_BYTES = 256 << 20
-_SHEET_ROWS, _SHEET_COLUMNS = 1 << 20, 1000
 _FILE_KEYS = ("file", "filename", "file_name", "filepath", "file_path", "path", "image_path", "image", "video")
 _TITLE_ROWS = 50
 _END = "\ufeff"
 """A last line added to the text. A quote that is never closed swallows it."""
-_INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
-_MERGED = re.compile(rb'[<:]mergeCell ref="([A-Z]{1,3})([0-9]{1,7}):[A-Z]{1,3}([0-9]{1,7})"')
-
-
-class StoredNumber(str):
-    """A workbook cell that holds a number, not typed text: its dot is certainly a decimal point."""
 
 
 def column_key(name: str) -> str:
@@ -108,7 +100,7 @@ def _trimmed(rows: Iterable[list[str]]) -> Iterator[list[str]]:
 
 def _text_rows(path: Path) -> tuple[list[list[str]], str]:
     try:
-        text = _INVISIBLE.sub("", webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
+        text = without_invisible(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(f"{path}, line {line}: the text is not UTF-8. Save it as 'CSV UTF-8' or as .xlsx.") from None
@@ -138,47 +130,8 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
 
 def _workbook_rows(path: Path) -> list[list[str]]:
     """The one visible sheet that has a file column."""
-    with needs_extra("train"):
-        import openpyxl
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            _check_bytes(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            sheets = {sheet.title: _sheet_rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
-    except (DataError, PermissionError):
-        raise
-    except Exception as error:  # noqa: BLE001 - damage shows as errors of zip, XML and openpyxl alike
-        raise DataError(f"{path} cannot be read as an Excel workbook: {error}.") from None
+    sheets = read_sheets(path, partial(_check_bytes, path))
     labelled = [name for name, rows in sheets.items() if _header_at(rows) is not None]
     if len(labelled) > 1:
         raise DataError(f"{path} has a file column on several sheets: {', '.join(labelled)}. Keep one, or join them.")
     return sheets[labelled[0]] if labelled else next(iter(sheets.values()), [])
-
-
-def _sheet_rows(sheet: Any) -> list[list[str]]:
-    sheet.reset_dimensions()  # The stated size is often wrong, or the whole grid.
-    rows = islice(sheet.iter_rows(values_only=True), _SHEET_ROWS)
-    texts = [["" if cell is None else _cell_text(cell) for cell in row[:_SHEET_COLUMNS]] for row in rows]
-    _fill_merged(sheet, texts)
-    return texts
-
-
-def _fill_merged(sheet: Any, rows: list[list[str]]) -> None:
-    """A cell that is merged over several rows speaks for them all, but is stored in the first alone."""
-    from openpyxl.utils import column_index_from_string
-
-    with sheet._get_source() as source:  # A sheet that is read row by row does not tell its merged cells.
-        merged = _MERGED.findall(source.read())
-    for letters, first, last in merged:
-        place, (top, *below) = column_index_from_string(letters.decode()) - 1, rows[int(first) - 1 : int(last)] or [[]]
-        for row in filter(any, below if place < len(top) else []):
-            row += [""] * (place + 1 - len(row))
-            row[place] = top[place]
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    if isinstance(cell, int | float):
-        return StoredNumber(f"{cell:.15g}")
-    return _INVISIBLE.sub("", str(cell)).strip()

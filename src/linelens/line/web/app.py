@@ -30,6 +30,7 @@ from linelens.line.entry import Entry
 from linelens.line.history import corrections, exports
 from linelens.line.history.images import encode
 from linelens.line.history.store import StorageError
+from linelens.line.metrics import Metrics
 from linelens.line.monitor import Monitor
 from linelens.line.web import uploads
 from linelens.line.web.guard import Guard
@@ -81,7 +82,7 @@ def _add_live_routes(app: FastAPI, monitor: Monitor) -> None:
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(generate_latest(status.Metrics(monitor)), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(Metrics(monitor)), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/api/status")
     async def get_status() -> Response:
