@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -47,3 +49,19 @@ def test_batches_keep_the_order_and_are_bounded(tmp_path):
     assert [frame.pixels[0, 0] for batch in batches for frame in batch] == list(range(206))
     assert max(map(len, batches)) <= BATCH_FRAMES
     assert max(sum(frame.pixels.nbytes for frame in batch) for batch in batches) <= 2 * BATCH_BYTES
+
+
+def test_frames_are_named_as_their_paths_are(tmp_path, monkeypatch):
+    touch(tmp_path, "a.png", "b/c.png", "d.png")
+    monkeypatch.chdir(tmp_path)
+    names = [frame.file for load in frame_batches([".", "./b/"], grey=True) for frame in load()]
+    assert names == [str(Path(name)) for name in ("a.png", "b/c.png", "d.png", "b/c.png")]
+
+
+@pytest.mark.parametrize("sides", [(8, 200), (200, 8)])
+def test_a_file_replaced_after_it_was_listed_is_read_whole(tmp_path, sides):
+    file = str(tmp_path / "a.bmp")
+    cv2.imwrite(file, np.zeros((sides[0], 8), np.uint8))
+    [load] = frame_batches([tmp_path], grey=True)
+    cv2.imwrite(file, np.zeros((sides[1], 8), np.uint8))
+    assert load()[0].pixels.shape == (sides[1], 8)

@@ -292,3 +292,10 @@ def test_any_damage_to_a_header_gives_frames_or_faults(tmp_path, kind):
         assert all(frame.fault if frame.pixels is None else frame.pixels.ndim == 2 for frame in frames)
 
     survives()
+
+
+def test_every_studio_level_is_stretched_exactly():
+    planes = np.full((24, 256), 128, np.uint8)
+    planes[:16] = np.arange(256)
+    wanted = ((np.arange(256) - 16) * 255 / 219).round().clip(0, 255)
+    assert (pixels_of(av.VideoFrame.from_ndarray(planes, "yuv420p"), grey=True) == wanted).all()

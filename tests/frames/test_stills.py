@@ -120,6 +120,20 @@ def test_exif_rotation_is_applied(kind, orientation):
     assert np.array_equal(pixels(encode(GREY, kind, exif=exif), grey=True), np.asarray(ImageOps.exif_transpose(stored)))
 
 
+@pytest.mark.parametrize("before", [b"\xff", b"\xff\xfe\0\4\xff\xda"], ids=["padding", "a comment like a scan"])
+def test_exif_is_found_behind_whatever_comes_first(before):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = encode(GREY, "jpeg", exif=exif)
+    assert np.array_equal(pixels(data[:2] + before + data[2:]), pixels(data))
+
+
+def test_a_jpeg_is_checked_even_if_its_header_was_seen_before():
+    data = encode(GREY, "jpeg")
+    assert pixels(data).shape == GREY.shape
+    assert "damaged" in read_still(data[:-400] + data[-200:], grey=True).fault
+
+
 @pytest.mark.parametrize("kind", ["jpeg", *LOSSLESS])
 @pytest.mark.parametrize("kept", [0.02, 0.5, 0.97])
 def test_a_file_cut_short_is_a_fault(kind, kept, capfd):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from linelens.runtime.card import Card
 from linelens.runtime.result import Result, Verdict
+from linelens.runtime.verdicts import NO_RULE
 
 MAX_STRETCHES = 100
 _SAMPLE_SIZE = 32_768  # Medians are exact up to this many frames, and those of a uniform sample beyond.
@@ -138,7 +139,7 @@ class FileTally:
             return verdict, f"{reason} ({frames} of {self.frames} frames)"
         if self._deciding:
             return "review", self._deciding["review"]
-        return ("unjudged", "the model has no rule for passing") if self._unjudged else ("pass", "")
+        return ("unjudged", NO_RULE) if self._unjudged else ("pass", "")
 
 
 def _worst(flagged: Counter[tuple[Verdict, str]], enough: int) -> tuple[Verdict, str, int]:

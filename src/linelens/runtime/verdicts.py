@@ -13,6 +13,7 @@ from linelens.runtime.card import Band, Thresholds
 from linelens.runtime.result import Result
 
 UNFAMILIAR = "unlike the training images"
+NO_RULE = "the model has no rule for passing"
 
 
 def _beyond(target: Target, value: float) -> str:
@@ -80,5 +81,5 @@ class Judge:
         elif len(scores) > self._novelty_column + 1 and scores[-1] > 0:
             result.verdict, result.reason = "review", "more suspicious places than the scouts could visit"
         elif not self._can_pass:
-            result.verdict, result.reason = "unjudged", "the model has no rule for passing"
+            result.verdict, result.reason = "unjudged", NO_RULE
         return result
