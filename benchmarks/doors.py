@@ -3,6 +3,8 @@
 python benchmarks/doors.py OUT [--h264 DATA/waam] [--casting DATA/casting]
 The inputs are drawn, and the models barely trained: only time is measured. The floor is decoding plus the bare graph,
 shared between the cores. The peer is OpenCV decoding plus MobileNetV3-Small at 224x224 in its best runtime, likewise.
+Both decode one file again and again, which lets the processor learn its branches. So the floor is given a second time,
+"varied", with the files that `predict` reads.
 """
 
 import argparse
@@ -10,10 +12,10 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import cv2
@@ -79,30 +81,38 @@ def timed(call: Callable[[], object]) -> float:
     return side_by_side({"": call}, 0.3, rounds=1)[""]
 
 
+def for_each(call: Callable[[Any], object], items: Iterable[Any]) -> None:
+    deque(map(call, items), 0)
+
+
 def rows_from(model: linelens.Model, source: Path) -> None:
-    deque(map(model.rows.cells, model.stream(source)), 0)
+    for_each(model.rows.cells, model.stream(source))
 
 
 def stills(args: argparse.Namespace) -> None:
     peer, cores = best_runtime("mobilenetv3_small_100", (224, 224), 3)[1](), available_cores()
-    print("ms per image: Python on 1 and all threads, CLI with its start, HTTP one at a time, floor, peer; CLI's MB")
+    print("ms per image: Python on 1 and all threads, CLI with its start, HTTP, floor, varied floor, peer; CLI's MB")
     for case in CASES:
         data = args.out / case.name.replace(" ", "-")
         files = draw(data, case.size_hw, case.channels)
         jpeg = files[0].read_bytes()
-        decode_ms = timed(partial(simplejpeg.decode_jpeg, jpeg, "gray" if case.channels == 1 else "rgb"))
+        decode = partial(simplejpeg.decode_jpeg, colorspace="gray" if case.channels == 1 else "rgb")
+        decode_ms = timed(partial(decode, jpeg))
+        varied_ms = timed(partial(for_each, decode, [file.read_bytes() for file in files])) / len(files)
         peer_ms = timed(lambda file=files[0]: peer(cv2.dnn.blobFromImage(cv2.imread(str(file)), 1 / 255, (224, 224))))
         for family in case.families:
             path = barely_trained(data, family)
             one, many = linelens.load(path, threads=1), linelens.load(path)
-            floor_ms = decode_ms + timed(partial(one.graph.scores, one.prepare(one.read(jpeg))[None]))
+            graph_ms = timed(partial(one.graph.scores, one.prepare(one.read(jpeg))[None]))
             with monitor(path) as served, httpx.Client(trust_env=False) as client:
                 http_ms = timed(partial(client.post, served.url + "/predict", content=jpeg))
             for count in case.counts:
                 source, shared = linked(data.with_name(f"{data.name}-{count}"), files, count), min(count, cores)
-                python_ms = [timed(partial(rows_from, model, source)) / count for model in (one, many)]
+                calls = {"one": partial(rows_from, one, source), "many": partial(rows_from, many, source)}
+                python_ms = [ms / count for ms in side_by_side(calls, 0.6, rounds=3).values()]
                 seconds, megabytes = run_measured([*LINELENS, "predict", path, source])
-                figures = (*python_ms, 1000 * seconds / count, http_ms, floor_ms / shared, peer_ms / shared)
+                yardsticks_ms = [ms / shared for ms in (decode_ms + graph_ms, varied_ms + graph_ms, peer_ms)]
+                figures = (*python_ms, 1000 * seconds / count, http_ms, *yardsticks_ms)
                 print(f"{case.name:17}{family:22}{count:7}", *(f"{ms:8.3f}" for ms in figures), f"{megabytes:5.0f}")
 
 
