@@ -22,13 +22,13 @@ from starlette.types import ASGIApp
 from linelens import __version__
 from linelens.core.errors import FrameError, LinelensError
 from linelens.core.text import for_terminal
+from linelens.frames.encoding import encode
 from linelens.frames.frame import Frame
 from linelens.frames.resize import resize
 from linelens.frames.view import to_display
 from linelens.line import status
 from linelens.line.entry import Entry
 from linelens.line.history import corrections, exports
-from linelens.line.history.images import encode
 from linelens.line.history.store import StorageError
 from linelens.line.metrics import Metrics
 from linelens.line.monitor import Monitor
