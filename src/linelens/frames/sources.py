@@ -219,7 +219,8 @@ def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     _keep_batch_memory()
     files: list[tuple[str, int]] = []
     weight = 0
-    for file in map(os.fspath, paths):
+    for path in paths:
+        file = os.fspath(path)
         size, decoded = _weigh(file)
         files.append((file, size))
         weight += decoded
