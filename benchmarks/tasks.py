@@ -65,9 +65,11 @@ def _elpv(out: Path, keep: int | None) -> Task:
     folder = Path(elpv_dataset.__file__).parent / "data"
     lines = (line.split() for line in (folder / "labels.csv").read_text().splitlines())
     rows = [
-        {"file": str(folder / file), "defect_probability": chance, "cell_type": kind} for file, chance, kind in lines
+        {"file": str(folder / file), "defect_probability": chance, "cell_type": kind, "block": str(place // 60)}
+        for place, (file, chance, kind) in enumerate(lines)
     ]
-    return Task(*split(out / f"elpv{keep or ''}", rows, lambda place, _: place // 60 % 4 == 1, keep), {})
+    tables = split(out / f"elpv{keep or ''}", rows, lambda _, row: int(row["block"]) % 4 == 1, keep)
+    return Task(*tables, {"targets": "defect_probability,cell_type", "group": "block"})
 
 
 def _few_castings(data: Path, out: Path) -> Task:

@@ -105,6 +105,8 @@ def build_backbone(blueprint: Blueprint) -> PooledNetwork:
     body, licence = (_shufflenet_body(blueprint), "") if blueprint.options.model == SHUFFLENET else timm_body(blueprint)
     with torch.no_grad():
         width = body.eval()(torch.zeros(1, blueprint.channels, *blueprint.size_hw)).shape[1]
-    network = PooledNetwork(blueprint, body.train(), width)
+    stages = [] if fixed_size(blueprint.options.model) else getattr(body.network, "feature_info", ())
+    taps = [f"network.{stage['module']}" for stage in stages if stage["reduction"] <= 16]
+    network = PooledNetwork(blueprint, body.train(), width, taps)
     network.weights_licence = licence
     return network

@@ -44,4 +44,4 @@ def build_compact(blueprint: Blueprint, blocks: int = 4) -> PooledNetwork:
     # Just enough padding for the last patch to reach the image's edge.
     stem = Stem(blueprint.channels, STEM_WIDTH, ((-height % PATCH + 1) // 2, (-width % PATCH + 1) // 2))
     body = nn.Sequential(stem, *(block(inputs, *layer) for inputs, layer in zip(widths, layers, strict=False)))
-    return PooledNetwork(blueprint, body, widths[-1])
+    return PooledNetwork(blueprint, body, widths[-1], taps=("0", "1", "2"))

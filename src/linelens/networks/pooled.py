@@ -1,5 +1,8 @@
 """A feature map, pooled and read by parallel linear heads: the weld paper's design (Fig. 3), for any targets."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+
 import torch
 from torch import Tensor, nn
 
@@ -16,12 +19,20 @@ from linelens.networks.base import (
 )
 
 
-class PooledNetwork(Network):
-    """`body` maps pixels (B, C, H, W) to a feature map (B, width, h, w)."""
+def _mean(maps: Tensor) -> Tensor:
+    return nn.functional.avg_pool2d(maps, maps.shape[2:])  # ONNX Runtime does this in its fast layout, unlike a mean
 
-    def __init__(self, blueprint: Blueprint, body: nn.Module, width: int) -> None:
+
+class PooledNetwork(Network):
+    """`body` maps pixels (B, C, H, W) to a feature map (B, width, h, w).
+
+    The novelty check reads the layers of the body that `taps` names, or else the last. Early layers tell products
+    apart far better than the last, which has learned to ignore all but the targets.
+    """
+
+    def __init__(self, blueprint: Blueprint, body: nn.Module, width: int, taps: Sequence[str] = ()) -> None:
         super().__init__(blueprint)
-        self.body = body
+        self.body, self.taps = body, taps
         self.with_max = blueprint.options.pooling != "mean"
         self.dropout = nn.Dropout(blueprint.options.dropout or 0.0)
         # One matrix holds every head: each target owns its rows.
@@ -33,12 +44,22 @@ class PooledNetwork(Network):
         self.heat_offset = nn.Parameter(torch.zeros(blueprint.outputs))
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
-        return self.read(self.body(planes(images)).float())
+        means: list[Tensor] = []
+
+        def note(_layer: nn.Module, _inputs: object, maps: object) -> None:
+            if isinstance(maps, Tensor) and maps.ndim == 4:
+                means.append(_mean(maps))
+
+        with ExitStack() as hooks:
+            for name in () if self.training else self.taps:
+                hooks.enter_context(self.body.get_submodule(name).register_forward_hook(note))
+            answer = self.read(self.body(planes(images)).float())
+        return answer._replace(features=torch.cat(means, 1).flatten(1)) if means else answer
 
     def read(self, maps: Tensor) -> Answer:
         """The answer for a feature map (B, width, h, w)."""
         with torch.autocast(maps.device.type, enabled=False):
-            pooled = means = nn.functional.avg_pool2d(maps, maps.shape[2:])
+            pooled = means = _mean(maps)
             if self.with_max:
                 pooled = torch.cat([pooled, nn.functional.max_pool2d(maps, maps.shape[2:])], 1)
             # Grad-CAM (Eq. 8, 9) in closed form: the gradient of a mean or a maximum sums to 1 over the map,

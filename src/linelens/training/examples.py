@@ -13,7 +13,7 @@ from linelens.networks.base import Batch
 from linelens.networks.uncut import Uncut
 
 Pictures = np.ndarray | Sequence[np.ndarray]
-PIXELS_PER_PASS = 2_000_000
+PIXELS_PER_PASS = {"cpu": 2_000_000, "cuda": 16_000_000}
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Examples:
     def in_order(self, rows: np.ndarray) -> Iterator[Batch]:
         """The rows in batches that need no padding and little memory."""
         for shape, alike in groupby(rows, lambda row: self.images[row].shape):
-            run, size = np.array(list(alike)), max(1, PIXELS_PER_PASS // (shape[0] * shape[1]))
+            run, size = np.array(list(alike)), max(1, PIXELS_PER_PASS[self.device.type] // (shape[0] * shape[1]))
             for start in range(0, len(run), size):
                 yield self.batch(run[start : start + size])
 

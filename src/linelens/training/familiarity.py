@@ -1,6 +1,6 @@
 """Fits the novelty check: what the training images look like, and how far from that is too far."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import nn
 from linelens.networks.base import Network
 from linelens.networks.novelty import Novelty, Vitals
 from linelens.training.examples import Examples
-from linelens.training.spoil import SPOILERS
+from linelens.training.spoil import SPOILERS, Change
 
 COORDINATES = 64
 FOLDS = 4
@@ -21,8 +21,10 @@ ORDINARY_SHARE = 0.99
 MARGIN = 1.25
 PROBE_SCALE = 20.0
 """Log-odds per unit of novelty."""
-
-Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+LOWEST_ALARM = -1.0
+"""A probe's threshold in log-odds, unless ordinary images score higher."""
+SPOILED_PIXELS, SPOILED_IMAGES = 10_000_000, (50, 150)
+"""Each probe learns from about this many spoiled pixels, within these many images."""
 
 
 class Familiarity(NamedTuple):
@@ -82,12 +84,13 @@ def _fit_check(ordinary: np.ndarray, spoiled: list[np.ndarray], vitals_width: in
     centre, whiten = ordinary.mean(0), np.zeros((ordinary.shape[1], 2 * COORDINATES))
     whiten[:vitals_width, :COORDINATES] = _whitener(ordinary[:, :vitals_width])
     whiten[vitals_width:, COORDINATES:] = _whitener(ordinary[:, vitals_width:])
-    # The probes read the vitals alone, which are few enough to learn from a small set.
+    spread = ordinary.std(0)
+    spread = np.concatenate([part + 0.3 * part.mean() + 1e-6 for part in np.split(spread, [vitals_width])])
     probes, offsets = np.zeros((ordinary.shape[1], len(spoiled))), np.zeros(len(spoiled))
     for kind, bad in enumerate(spoiled):
-        inputs = (np.vstack([ordinary, bad]) - centre)[:, :vitals_width]
-        probe = LogisticRegression(C=10, solver="newton-cholesky").fit(inputs, np.arange(len(inputs)) >= len(ordinary))
-        probes[:vitals_width, kind], offsets[kind] = probe.coef_[0], probe.intercept_[0]
+        inputs = (np.vstack([ordinary, bad]) - centre) / spread
+        probe = LogisticRegression(C=0.1, solver="newton-cg").fit(inputs, np.arange(len(inputs)) >= len(ordinary))
+        probes[:, kind], offsets[kind] = probe.coef_[0] / spread, probe.intercept_[0]
     return _Check(centre, whiten, probes, offsets)
 
 
@@ -114,8 +117,9 @@ def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: 
     vitals.to(examples.device)
     plain, drifted = (_inputs(network, vitals, examples, rows, change) for change in (None, _drift))
     width = vitals.width
-    few = np.arange(len(rows))[:: 1 + len(rows) // 150]
-    spoiled = [_inputs(network, vitals, examples, rows[few], spoil) for spoil in SPOILERS]
+    pixels = np.prod((examples.images if examples.overviews is None else examples.overviews)[0].shape[:2])
+    few = rows[np.linspace(0, len(rows) - 1, np.clip(SPOILED_PIXELS // pixels, *SPOILED_IMAGES), dtype=int)]
+    spoiled = [_inputs(network, vitals, examples, few, spoil) for spoil in SPOILERS]
     scores = np.zeros((len(rows), 2 + len(SPOILERS)))
     for held in _held_out_folds(examples.groups[rows]):
         check = _fit_check(np.vstack([plain[~held], drifted[~held]]), spoiled, width)
@@ -123,7 +127,7 @@ def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: 
     check = _fit_check(np.vstack([plain, drifted]), spoiled, width)
     usual = np.quantile(scores, ORDINARY_SHARE, axis=0)
     radii = MARGIN * np.maximum(usual[:2], np.quantile(check.scores(drifted)[:, :2], 0.95, axis=0)) + 1e-6
-    alarms = np.maximum(np.quantile(scores[:, 2:], 1 - (1 - ORDINARY_SHARE) / 4, axis=0), 0)
+    alarms = np.maximum(np.quantile(scores[:, 2:], 1 - (1 - ORDINARY_SHARE) / 2, axis=0), LOWEST_ALARM)
     whiten, probes = check.whiten / radii.repeat(COORDINATES), check.probes / PROBE_SCALE
     probe_offsets = 1 + (check.probe_offsets - alarms) / PROBE_SCALE - check.centre @ probes
     novelty = Novelty(_linear(whiten, -check.centre @ whiten), 2, _linear(probes, probe_offsets))

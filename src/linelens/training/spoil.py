@@ -1,4 +1,4 @@
-"""Ways in which a camera or a light fails. The novelty check learns to recognise each."""
+"""Ways in which a camera or a light fails, and made-up other products. The novelty check learns to recognise each."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 Random = np.random.Generator
+Change = Callable[[np.ndarray, Random], np.ndarray]
+"""Takes a float32 picture (H, W, C) on a scale of 0 to 255, and may leave that range."""
 
 
 def _dark(picture: np.ndarray, random: Random) -> np.ndarray:
@@ -38,5 +40,36 @@ def _covered(picture: np.ndarray, random: Random) -> np.ndarray:
     return covered
 
 
-SPOILERS: tuple[Callable[[np.ndarray, Random], np.ndarray], ...] = (_dark, _bright, _flat, _blurred, _noisy, _covered)
-"""Each takes a float32 picture (H, W, C) on a scale of 0 to 255, and may leave that range."""
+def _grain(shape_hw: tuple[int, ...], random: Random) -> np.ndarray:
+    """Noise (H, W, 1) of unit deviation, with a grain of any size and direction."""
+    cells = [max(2, round(side / 2 ** random.uniform(0, 4))) for side in shape_hw]
+    return cv2.resize(random.standard_normal(cells, np.float32), shape_hw[::-1])[..., None]
+
+
+def _surface(picture: np.ndarray, random: Random) -> np.ndarray:
+    """A made-up material."""
+    shape = picture.shape[:2]
+    shading = cv2.resize(random.standard_normal(random.integers(2, 9, 2), np.float32), shape[::-1])[..., None]
+    colour = random.uniform(30, 220) + random.normal(0, 25, picture.shape[2]) * random.integers(2)
+    strengths = 2 ** random.uniform(-1, 5, 3)
+    return colour + strengths[0] * shading + sum(strength * _grain(shape, random) for strength in strengths[1:])
+
+
+def _objects(picture: np.ndarray, random: Random) -> np.ndarray:
+    """Made-up parts, lying on a made-up material."""
+    scene, size = _surface(picture, random), np.array(picture.shape[1::-1])
+    for _ in range(random.integers(1, 6)):
+        outline = (size * random.uniform(0.2, 0.8, 2)).tolist(), (size * random.uniform(0.1, 0.9, 2)).tolist(), 0
+        inside = cv2.ellipse(np.zeros(picture.shape[:2], np.uint8), outline, 1, -1)
+        scene = np.where(inside[..., None], _surface(picture, random) * random.uniform(0.2, 1.2), scene)
+    return scene
+
+
+def _glow(picture: np.ndarray, random: Random) -> np.ndarray:
+    """A made-up scene that is dark but for a few bright places."""
+    shading = cv2.resize(random.random(random.integers(3, 10, 2)), picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    light = (shading.clip(0) / shading.max()) ** random.uniform(2, 10)
+    return _surface(picture, random) * (random.uniform(0, 0.2) + random.uniform(0.7, 2.5) * light[..., None])
+
+
+SPOILERS: tuple[Change, ...] = (_dark, _bright, _flat, _blurred, _noisy, _covered, _surface, _objects, _glow)
