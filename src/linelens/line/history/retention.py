@@ -49,7 +49,7 @@ class Retention:
 
     def _evict_results(self, excess: float) -> int:
         evictable = "FROM results WHERE id <= ? AND id NOT IN (SELECT id FROM corrections)"
-        count = min(_ROWS_AT_ONCE, 50 + int(excess) // 200)
+        count = min(_ROWS_AT_ONCE, 20 + int(excess) // 2000)  # too few, rather than too many: the caller repeats
         oldest = self._history.query(f"SELECT id {evictable} ORDER BY id LIMIT ?", self._sent_until(), count)
         if not oldest:
             return 0
