@@ -44,3 +44,9 @@ def test_a_pass_means_that_every_check_held(risk, power, novelty, unvisited):
     held = risk < 0.2 and power - 10 >= 100 and power + 10 <= 200 and novelty <= 1 and not unvisited
     assert (result.verdict == "pass") == held
     assert bool(result.reason) != held
+
+
+def test_a_reject_whose_likeliest_class_is_good_says_so():
+    result = Judge((STATE,), Thresholds({"state": Band(0.1, 0.2)}))([0.3, 0.7, 0])
+    assert (result.verdict, result.outputs["state"]) == ("reject", "ok")
+    assert result.reason == "state is too likely to be bad"

@@ -58,7 +58,8 @@ class Judge:
                 continue
             risks[name] = risk = sum([chances[column] for column in bad])
             if risk >= band.reject_from:
-                reject = reject or f"{name} is {target.classes[max(bad, key=chances.__getitem__)]}"
+                defect = target.classes[max(bad, key=chances.__getitem__)]
+                reject = reject or f"{name} is {defect if defect == label else f'too likely to be {defect}'}"
             elif risk >= band.pass_below or label not in target.good:
                 doubt = doubt or f"{name} is too close to call"
         for target, column, margin, has_limit in self._values:
