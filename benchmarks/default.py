@@ -80,7 +80,7 @@ def report(model: linelens.Model, task: Task, peer: dict[str, float]) -> None:
         is_class = hasattr(score, "balanced_accuracy")
         error = 1 - score.balanced_accuracy if is_class else score.mae
         coverage = "" if is_class else f", coverage {score.interval_coverage:.3f}"
-        print(f"  {name}: error {error:.4g}, the peer's {peer.get(name, float('nan')):.4g}{coverage}")
+        print(f"  {name}: error {error:.4g}, the peer's {peer.get(name, float('nan')):.4g}{coverage}", flush=True)
     results = found.images.results
     review, unfamiliar = np.mean([[one.verdict == "review", one.novelty > 1] for one in results], axis=0)
     print(f"  sent to review: {review:.1%} of {len(results)} ({unfamiliar:.1%} as unfamiliar)")

@@ -39,7 +39,7 @@ def train(
         import torch
         from msgspec.structs import replace
 
-        from linelens.data.rules import describe
+        from linelens.data.describe import describe
         from linelens.evaluation.evaluate import evaluate_model
         from linelens.evaluation.report import write_report
         from linelens.experiments.auto import choose

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
+from linelens.data.describe import describe
 from linelens.data.read import read_dataset
-from linelens.data.rules import describe, with_rules
+from linelens.data.rules import with_rules
 
 STATE, SEAM, POWER = TARGETS = (
     Target("state", ("bad", "fine, oily", "OK", "x=1")),

@@ -35,7 +35,7 @@ def test_auto_lists_its_candidates_and_ships_the_pretrained_one_on_thin_evidence
     model = linelens.train(parts, tmp_path / "part.onnx", good="ok", targets="state", steps=80, threads=1)
     rows = model.card.results["candidates"]
     assert [(row["candidate"], row["chosen"]) for row in rows] == [
-        ("mobilenetv3_small_100 64x64", "yes"),
+        ("trimmed 128x128", "yes"),
         ("compact 64x64", ""),
     ]
     assert rows[0]["latency ms"] > 0

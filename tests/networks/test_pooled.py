@@ -52,7 +52,7 @@ def test_heat_from_the_file_is_grad_cam_by_autograd(pooling):
 @pytest.mark.parametrize("size_hw", [(61, 62), (63, 150), (150, 150)])
 def test_compact_sees_every_edge(size_hw):
     images = torch.full((1, *size_hw, 1), 100.0, requires_grad=True)
-    build("compact", size_hw=size_hw)(images).features.sum().backward()
+    build("compact", size_hw=size_hw).body(planes(images)).sum().backward()
     assert images.grad.abs().sum(1).all() and images.grad.abs().sum(2).all()
 
 

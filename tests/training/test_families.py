@@ -13,6 +13,7 @@ from linelens.networks.registry import FAMILIES
 
 SETTINGS = {
     "compact": {"steps": 300},
+    "trimmed": {"steps": 200},
     "agents": {"steps": 300, "agents": 4, "window": 24, "attention": True, "step_lengths": True},
     "scouts": {"steps": 300, "agents": 4, "window": 32, "window_shapes": True},
     "test_resnet": {"steps": 200, "pretrained": False, "learning_rate": 5e-3},

@@ -17,7 +17,15 @@ from linelens.runtime.card import Card, FileRule, Thresholds
 from linelens.runtime.per_file import FileTally
 from linelens.runtime.result import Result
 from linelens.training import augment, schedule
-from linelens.training.calibration import Calibration, align, choose_band, deciding_odds, margin, temperature
+from linelens.training.calibration import (
+    Calibration,
+    align,
+    choose_band,
+    class_offsets,
+    deciding_odds,
+    margin,
+    temperature,
+)
 from linelens.training.examples import Examples, epoch_order
 from linelens.training.freedoms import find_freedoms
 from linelens.training.objective import MixedLoss
@@ -113,6 +121,15 @@ def test_temperature_undoes_overconfidence():
     logits = random.normal(0, 2, (5000, 3))
     truth = (random.random((5000, 1)) > softmax(logits, axis=1).cumsum(1)).sum(1)
     assert temperature(3 * logits, truth) == pytest.approx(3, rel=0.08)
+
+
+def test_offsets_give_a_rare_class_its_chance():
+    random = np.random.default_rng(0)
+    truth = (np.arange(4000) < 200).astype(int)
+    odds = random.normal(4 * truth - 2, 2) - 3  # calibrated, but for the last term
+    logits = np.column_stack([0 * odds, odds])
+    assert np.diff(class_offsets(logits, truth, np.arange(4000)))[0] == pytest.approx(3, abs=0.3)
+    assert 0 < np.diff(class_offsets(logits, truth, truth))[0] < 1.5  # one group of each says little
 
 
 def test_intervals_cover_90_percent():

@@ -21,8 +21,8 @@ def check(
     from linelens.core.text import for_terminal
     from linelens.data.audit import audit
     from linelens.data.columns import UnclearColumnsError
+    from linelens.data.describe import describe
     from linelens.data.read import read_dataset
-    from linelens.data.rules import describe
 
     try:
         dataset = read_dataset(data, targets=targets.split(",") if targets else None, group=group)

@@ -30,7 +30,8 @@ def train(
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The model file to write.")] = Path("part.onnx"),
     model: Annotated[
-        str | None, Option(metavar="NAME", help="auto, compact, agents, scouts or a timm backbone.  [default: auto]")
+        str | None,
+        Option(metavar="NAME", help="trimmed, compact, scouts, agents or a timm name.  [default: auto]"),
     ] = None,
     good: Good = None,
     limit: Limit = None,

@@ -7,13 +7,14 @@ from linelens.core.console import say
 from linelens.core.errors import SettingsError
 from linelens.core.layout import aligned
 from linelens.experiments.choice import Errors, Gap, errors, gap
-from linelens.training.candidate import Candidate, candidate_for, shrunk
+from linelens.networks.registry import family_of
+from linelens.training.candidate import Candidate, candidate_for, enlarged, shrunk
 from linelens.training.plan import Plan
 from linelens.training.settings import Settings
 from linelens.training.shipping import latency_ms
 from linelens.training.trial import Run, Trial, run_trial
 
-REFERENCE = "mobilenetv3_small_100"
+REFERENCE = "trimmed"
 LARGE_PIXELS = 2_000_000
 """Below this, the reference can afford the image at half size or more. From here on, scouts are tried."""
 
@@ -55,7 +56,8 @@ class Outcome:
 def _entries(plan: Plan, settings: Settings) -> list[Entry]:
     """The candidates, from the one that is usually most accurate on such data to the least."""
     large = plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS
-    size = settings.size or shrunk(plan.crop_hw, 1, LARGE_PIXELS // (10 if large else 4))
+    size = shrunk(plan.crop_hw, 1, LARGE_PIXELS // (10 if large else 4))
+    size = settings.size or enlarged(size, family_of(REFERENCE).min_pixels)
     reference = candidate_for(plan, settings, model=REFERENCE, size=size)
     reference.build()  # missing weights stop the run now, not after the others have trained
     shares = [(reference, 4.0)]

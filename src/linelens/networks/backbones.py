@@ -40,8 +40,8 @@ def fixed_size(name: str) -> tuple[int, int] | None:
     if name == SHUFFLENET:
         return None
     if not timm.is_model(name):
-        hint = did_you_mean(name, ["auto", "compact", "agents", "scouts", *timm.list_models()])
-        raise SettingsError(f"--model {name!r} is not auto, compact, agents, scouts or a timm backbone.{hint}")
+        hint = did_you_mean(name, ["auto", "compact", "trimmed", "agents", "scouts", *timm.list_models()])
+        raise SettingsError(f"--model {name!r} is not auto, compact, trimmed, agents, scouts or a timm backbone.{hint}")
     try:
         config = timm.models.get_pretrained_cfg(name)
     except RuntimeError as error:

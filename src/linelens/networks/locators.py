@@ -1,14 +1,12 @@
 """The networks that read a scout's overview: planes (B, C, H, W) to one feature vector per cell of 8x8 pixels."""
 
 import torch
-from msgspec.structs import replace
 from torch import Tensor, nn
 
-from linelens.networks.backbones import timm_body
 from linelens.networks.base import Blueprint
 from linelens.networks.compact import Stem, block
+from linelens.networks.trimmed import STAGE_WIDTHS, pretrained_stages
 
-PRETRAINED = "mobilenetv3_small_100"
 DEEP_PIXELS = 300_000
 """An overview no larger than this can afford a locator that sees more context."""
 
@@ -18,15 +16,10 @@ class PretrainedLocator(nn.Module):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        options = replace(blueprint.options, model=PRETRAINED)
-        self.body, self.licence = timm_body(
-            Blueprint(blueprint.targets, blueprint.channels, blueprint.size_hw, options)
-        )
-        whole = self.body.network
-        stages = list(whole.get_submodule("blocks").children())
-        self.body.network = nn.Sequential(whole.get_submodule("conv_stem"), whole.get_submodule("bn1"), *stages[:2])
-        self.context = nn.Sequential(*stages[2:4], block(48, 32, 1))
-        self.join = block(24 + 32, 32, 1)
+        stem, stages, self.licence = pretrained_stages(blueprint)
+        self.body = nn.Sequential(stem, *stages[:2])
+        self.context = nn.Sequential(*stages[2:], block(STAGE_WIDTHS[3], 32, 1))
+        self.join = block(STAGE_WIDTHS[1] + 32, 32, 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
         fine = self.body(pixels)  # 1/8 size

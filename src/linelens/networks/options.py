@@ -10,7 +10,7 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 
 class NetworkOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str = "auto"
-    """`auto`, `compact`, `agents`, `scouts`, `shufflenet_v2_x1_0` or the name of a timm backbone."""
+    """`auto`, `compact`, `trimmed`, `agents`, `scouts`, `shufflenet_v2_x1_0` or the name of a timm backbone."""
     pretrained: bool = True
     """Whether a backbone starts from ImageNet weights."""
     weights: str | None = None

@@ -77,6 +77,19 @@ def safe(batch: Batch, freedoms: Freedoms, *, strong: bool = False) -> Batch:
     return batch._replace(images=_relight(batch.images, strong))
 
 
+def vary_camera(batch: Batch, *, tone: bool) -> Batch:
+    """Vary sharpness and noise as lenses and sensors do, and with `tone`, the contrast and the mid-tones."""
+    images = batch.images.float()
+    contrast, bend, blur, noise = torch.rand(4, len(images), 1, 1, 1, device=images.device) * 2 - 1
+    if tone:
+        images = images.mean((1, 2), keepdim=True).lerp(images, (0.35 * contrast).exp()).clamp_(0, 255)
+        images = torch.addcmul(images, images * (0.45 / 255 * bend), 255 - images)
+    soft = images.roll(1, 1) + images + images.roll(-1, 1)
+    soft = (soft.roll(1, 2) + soft + soft.roll(-1, 2)) / 9
+    images = images.lerp(soft, 0.8 * blur).addcmul_(torch.randn_like(images[:1]), 4 * noise.clamp(min=0))
+    return batch._replace(images=images)
+
+
 def weld_paper(batch: Batch) -> Batch:
     """The weld paper's Fig. 7: a horizontal flip, brightness and contrast jitter, then an affine map."""
     if batch.uncut:

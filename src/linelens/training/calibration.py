@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax, logsumexp
+from scipy.stats import hmean
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target, score_slices
@@ -21,6 +22,8 @@ ESCAPE_COST = 3.0
 """Passing 1% of the bad parts is taken to be as costly as stopping 3% of the good ones."""
 REVIEW_SHARE = 0.015
 """Where good and bad scores overlap, about this share of the images goes to review."""
+USUAL_OFFSET = 1.0
+"""The size, in log-odds, that a class's offset is expected to have."""
 SUREST = 12.0
 """Log-odds beyond this are lost in float32 probabilities."""
 
@@ -43,6 +46,26 @@ def temperature(logits: np.ndarray, truth: np.ndarray) -> float:
         return float(-(wanted * log_softmax(logits / math.exp(log_divisor), axis=1)).sum())
 
     return math.exp(minimize_scalar(surprise, bounds=(-3, 3), method="bounded").x)
+
+
+def class_offsets(logits: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """What to add to calibrated logits so that every class has the same chance of being named, however rare it is.
+
+    A network learns a few examples by heart, and then doubts new ones of their class. Few groups earn small offsets.
+    """
+    classes, kinds, counts = np.unique(truth.astype(int), return_inverse=True, return_counts=True)
+    offsets = np.zeros(logits.shape[1])
+    if len(classes) < 2:
+        return offsets
+    evidence = hmean([len(np.unique(groups[kinds == kind])) for kind in range(len(classes))])
+    weights, rows = evidence / counts[kinds], np.arange(len(truth))
+
+    def surprise(own: np.ndarray) -> float:
+        fit = weights @ log_softmax(logits[:, classes] + own, axis=1)[rows, kinds]
+        return float(own @ own / (2 * USUAL_OFFSET**2) - fit)
+
+    offsets[classes] = minimize(surprise, offsets[classes]).x
+    return offsets
 
 
 def margin(errors: np.ndarray) -> float:
@@ -120,9 +143,10 @@ def calibrate(
             )
             continue
         gain[span] = 1 / temperature(answers, truth)
+        offset[span] = class_offsets(answers * gain[span], truth, seen.groups)
         if target.good:
             passing = np.isin(target.classes, target.good)
-            odds = _log_odds(answers * gain[span], passing)
+            odds = _log_odds(answers * gain[span] + offset[span], passing)
             bad = ~passing[truth.astype(int)]
             parts = _by_part(seen)
             deciding = np.array([deciding_odds(odds[part], rule) for part in parts])
@@ -147,11 +171,13 @@ def align(
         sides = [np.isin(truth, np.flatnonzero(side)) for side in (passing, ~passing)]
         if not all(side.any() for side in sides):
             continue
-        wanted, found = ([_log_odds(own[side, span] * gain[span], passing) for side in sides] for own in (folds, final))
-        wanted_ends, found_ends = (np.array([np.median(odds) for odds in pair]) for pair in (wanted, found))
+        wanted, found = ((own * gain + offset)[:, span] for own in (folds, final))
+        wanted_ends, found_ends = (
+            np.array([np.median(_log_odds(logits[side], passing)) for side in sides]) for logits in (wanted, found)
+        )
         stretch = np.clip(np.diff(wanted_ends)[0] / max(np.diff(found_ends)[0], 1e-6), 0.25, 4)
         gain[span] *= stretch
-        offset[span] += ~passing * (wanted_ends.mean() - stretch * found_ends.mean())
+        offset[span] = stretch * offset[span] + ~passing * (wanted_ends.mean() - stretch * found_ends.mean())
 
 
 def _log_odds(logits: np.ndarray, passing: Sequence[bool] | np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A candidate: one family at one input size, with every open setting filled in, and its decoded images."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,7 @@ from linelens.training.settings import Settings
 
 SHORTEST_SIDE = 48
 REPETITIVE_FRAMES = 30
+MASKS_AT_ONCE = 16
 
 
 def shrunk(crop_hw: tuple[int, int], reduction: int, max_pixels: int) -> tuple[int, int]:
@@ -38,12 +40,20 @@ def shrunk(crop_hw: tuple[int, int], reduction: int, max_pixels: int) -> tuple[i
     return max(height, 16), max(width, 16)
 
 
+def enlarged(size_hw: tuple[int, int], min_pixels: int) -> tuple[int, int]:
+    """Double a size until it has at least `min_pixels`."""
+    height, width = size_hw
+    return size_hw if height * width >= min_pixels else enlarged((2 * height, 2 * width), min_pixels)
+
+
 def _input_size(plan: Plan, settings: Settings) -> tuple[int, int] | None:
     family = family_of(settings.model)
     required = fixed_size(settings.model) if family is BACKBONE else None
     if required or settings.size or family.reduction is None:
         return required or settings.size
-    return plan.crop_hw if settings.recipe else shrunk(plan.crop_hw, family.reduction, family.max_pixels)
+    if settings.recipe:
+        return plan.crop_hw
+    return enlarged(shrunk(plan.crop_hw, family.reduction, family.max_pixels), family.min_pixels)
 
 
 def _is_repetitive(plan: Plan, settings: Settings) -> bool:
@@ -101,15 +111,18 @@ class Candidate:
         overviews = _alike([reduce(image, factor) for image in images]) if factor else None
         masks = None
         if self.settings.use_masks and any(dataset.masks):
-            masks = _alike([self._mask(row, image, factor or 1) for row, image in enumerate(images)])
+            masks = _alike(list(self._masks(images, factor or 1)))
         labels, device = self.scale.standardise(dataset.labels), pick_device(self.settings.device)
         return Examples(dataset.targets, images, labels, dataset.groups, overviews, masks, device)
 
-    def _mask(self, row: int, image: np.ndarray, factor: int) -> np.ndarray:
-        mask = load_masks(self.plan.dataset.take(np.array([row])), self.view)[0]
-        if mask is None:
-            return np.zeros((-(-image.shape[0] // factor), -(-image.shape[1] // factor), 1), np.uint8)
-        return (reduce(mask[..., None].astype(np.float32), factor) > 0).view(np.uint8)
+    def _masks(self, images: Pictures, factor: int) -> Iterator[np.ndarray]:
+        """Each image's mask, reduced by `factor`; all zero where there is none."""
+        for rows in np.array_split(np.arange(len(images)), -(-len(images) // MASKS_AT_ONCE)):
+            for row, mask in zip(rows, load_masks(self.plan.dataset.take(rows), self.view), strict=True):
+                if mask is None:
+                    yield np.zeros((*(-(-side // factor) for side in images[row].shape[:2]), 1), np.uint8)
+                else:
+                    yield (reduce(mask[..., None].astype(np.float32), factor) > 0).view(np.uint8)
 
     @cached_property
     def freedoms(self) -> augment.Freedoms:
@@ -124,7 +137,11 @@ class Candidate:
 
     def _augment(self, batch: Batch) -> Batch:
         if self.settings.augment in ("safe", "no-flips"):
-            return augment.safe(batch, self.freedoms, strong=self._repetitive)
+            batch = augment.safe(batch, self.freedoms, strong=self._repetitive)
+            # A value such as roughness or severity may be read from the very detail and contrast that would vary.
+            if family_of(self.settings.model).memorises and all(target.is_class for target in self.examples.targets):
+                return augment.vary_camera(batch, tone=self.freedoms.light)
+            return batch
         return augment.weld_paper(batch) if self.settings.augment == "weld-paper" else batch
 
     @cached_property

@@ -30,10 +30,15 @@ def calibrate_heat(network: Network, examples: Examples, rows: np.ndarray, *, pl
             network.heat_mix[span, span] -= network.heat_mix.new_tensor(reference / reference.sum())
     maps = torch.cat([network(batch.images).heat.flatten(2) for batch in examples.in_order(rows)])  # (n, K, h*w)
     scales = {}
-    for target, span in spans:
+    for (target, span), labels in zip(spans, torch.from_numpy(examples.labels[rows]).T, strict=True):
         own = maps[:, span]
         if not plain and target.good and good.any():
-            network.heat_offset[span] = -own[good].amax(2).quantile(0.9, dim=0)
+            level = own[good].amax(2).quantile(0.9, dim=0)
+            for label in range(target.width):
+                # Evidence that is spread thinly can be lower than the good parts' peaks, and must still show.
+                if (shown := own[labels == label, label]).numel() and target.classes[label] not in target.good:
+                    level[label] = level[label].minimum(shown.amax(1).quantile(0.25).lerp(own[good, label].mean(), 0.5))
+            network.heat_offset[span] = -level
         elif not plain:
             network.heat_offset[span] = -own.mean((0, 2))
         own = own + network.heat_offset[span, None]

@@ -89,7 +89,7 @@ class _Fit:
         device = lesson.examples.device
         self.batch_size = min(settings.batch_size, len(lesson.rows))
         self.epoch_steps = len(lesson.rows) // self.batch_size
-        self.objective = MixedLoss(network.targets, float(settings.balance))
+        self.objective = MixedLoss(network.targets, float(settings.balance), settings.value_loss)
         self.rate = torch.zeros((), device=device)
         self.optimiser = _optimiser(network, settings, self.rate)
         self.precision = mixed_precision(network, device)

@@ -1,7 +1,8 @@
 """The loss of the weld paper's Eq. 1, for any targets, and the scaling of values that goes with it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,6 +10,11 @@ from torch import Tensor, nn
 
 from linelens.core.targets import Target, score_slices
 from linelens.evaluation import metrics
+
+_VALUE_LOSSES: dict[str, Callable[..., Tensor]] = {
+    "squared": nn.functional.mse_loss,
+    "absolute": partial(nn.functional.smooth_l1_loss, beta=0.1),  # rounded off, so that the last steps settle
+}
 
 
 class ValueScale:
@@ -26,9 +32,10 @@ class ValueScale:
 
 
 class MixedLoss:
-    """10^A * cross-entropy + mean squared error, each averaged over its targets. An unknown label adds nothing."""
+    """10^A * cross-entropy + the error of values, each averaged over its targets. An unknown label adds nothing."""
 
-    def __init__(self, targets: Sequence[Target], balance: float) -> None:
+    def __init__(self, targets: Sequence[Target], balance: float, value_loss: str = "squared") -> None:
+        self._error = _VALUE_LOSSES[value_loss]
         self._columns = list(zip(targets, score_slices(targets), strict=True))
         self._classes = sum(target.is_class for target in targets)
         self._class_weight = 10.0**balance
@@ -45,7 +52,7 @@ class MixedLoss:
                 loss = nn.functional.cross_entropy(outputs[:, span], truth.long(), reduction="none")
                 class_loss = class_loss + loss * weight / self._classes
             else:
-                loss = (outputs[:, span.start] - truth).square()
+                loss = self._error(outputs[:, span.start], truth, reduction="none")
                 value_loss = value_loss + loss * weight / (len(self._columns) - self._classes)
         self.last = class_loss.detach(), value_loss.detach()
         return self._class_weight * class_loss + value_loss

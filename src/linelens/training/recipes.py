@@ -16,6 +16,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "epochs": 30,
         "augment": "weld-paper",
         "split": "frame",
+        "value_loss": "squared",
         "balance": "pso",
         "pso_fitness": "training",
         "signed_heat": False,
