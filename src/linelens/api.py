@@ -45,13 +45,15 @@ def train(
         from linelens.experiments.auto import choose
         from linelens.runtime.model import Model
         from linelens.runtime.model_file import seal
-        from linelens.training import shipping
         from linelens.training.balance import settle_balance
         from linelens.training.candidate import candidate_for
         from linelens.training.devices import pick_device
+        from linelens.training.held_out import held_out_evaluation
+        from linelens.training.latency import latency_ms
         from linelens.training.plan import plan_run
         from linelens.training.progress import stop_on_interrupt
         from linelens.training.settings import resolve_settings
+        from linelens.training.shipping import ship
         from linelens.training.trial import Run, final_network, run_trial
 
     # Check.
@@ -81,7 +83,7 @@ def train(
         if settings.model == "auto":
             trial, candidates = choose(plan, replace(settings, balance=first.settings.balance), run)
         else:
-            if settings.max_latency and (latency := shipping.latency_ms(first)) > settings.max_latency:
+            if settings.max_latency and (latency := latency_ms(first)) > settings.max_latency:
                 raise SettingsError(
                     f"{first.name} takes {latency:.3g} ms, over --max-latency {settings.max_latency:g}."
                 )
@@ -91,14 +93,14 @@ def train(
             say("Stopped early. Exporting the best model so far; press Ctrl-C again to give up.")
 
         # Calibrate and export.
-        shipment = shipping.ship(trial, network)
+        shipment = ship(trial, network)
         model = Model(seal(shipment.graph, shipment.card), threads=settings.threads)
 
         # Evaluate.
         if plan.test:
             evaluation = evaluate_model(model, plan.test, basis=plan.test_basis)
         else:
-            evaluation = shipping.held_out_evaluation(trial, shipment, chosen=bool(candidates or search))
+            evaluation = held_out_evaluation(trial, shipment, chosen=bool(candidates or search))
         results: dict[str, Any] = {"evaluation": evaluation.as_dict(), "curves": trial.record.curve, "search": search}
         results |= {"candidates": candidates, "seconds": time.monotonic() - started, "interrupted": stop.is_set()}
         sealed = seal(shipment.graph, replace(shipment.card, results=results))

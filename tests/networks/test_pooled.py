@@ -57,9 +57,11 @@ def test_compact_sees_every_edge(size_hw):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("model", ["mobilenetv2_100", "shufflenet_v2_x1_0", "test_vit", "test_convnext"])
+@pytest.mark.parametrize(
+    "model", ["mobilenetv2_100", "shufflenet_v2_x1_0", "test_vit", "test_mambaout", "hrnet_w18_small"]
+)
 def test_backbones_take_the_same_heads(model, channels):
-    size_hw = fixed_size(model) or (64, 96)
+    size_hw = fixed_size(model, ()) or (64, 96)
     answer = build(model, channels, size_hw)(torch.zeros(2, *size_hw, channels, dtype=torch.uint8))
     assert answer.outputs.shape == (2, 3)
     assert answer.heat.shape[:2] == (2, 3)
@@ -67,7 +69,7 @@ def test_backbones_take_the_same_heads(model, channels):
 
 def test_a_misspelt_model_gets_a_suggestion():
     with pytest.raises(SettingsError, match="Did you mean 'compact'"):
-        fixed_size("compcat")
+        fixed_size("compcat", ["compact"])
 
 
 def test_wrong_weights_are_refused(tmp_path):

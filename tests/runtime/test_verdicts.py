@@ -50,3 +50,9 @@ def test_a_reject_whose_likeliest_class_is_good_says_so():
     result = Judge((STATE,), Thresholds({"state": Band(0.1, 0.2)}))([0.3, 0.7, 0])
     assert (result.verdict, result.outputs["state"]) == ("reject", "ok")
     assert result.reason == "state is too likely to be bad"
+
+
+def test_class_weights_choose_the_name_and_leave_the_probabilities():
+    thresholds = Thresholds({"state": Band(0.4, 0.8)}, class_weights={"state": (3, 1)})
+    result = Judge((STATE,), thresholds)([0.3, 0.7, 0])
+    assert (result.verdict, result.outputs["state"], result.confidence["state"]) == ("review", "bad", 0.3)

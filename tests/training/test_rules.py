@@ -27,7 +27,7 @@ from linelens.training.calibration import (
     temperature,
 )
 from linelens.training.examples import Examples, epoch_order
-from linelens.training.freedoms import find_freedoms
+from linelens.training.freedoms import camera_is_free, find_freedoms
 from linelens.training.objective import MixedLoss
 from linelens.training.settings import resolve_settings
 
@@ -121,6 +121,14 @@ def test_temperature_undoes_overconfidence():
     logits = random.normal(0, 2, (5000, 3))
     truth = (random.random((5000, 1)) > softmax(logits, axis=1).cumsum(1)).sum(1)
     assert temperature(3 * logits, truth) == pytest.approx(3, rel=0.08)
+
+
+@pytest.mark.parametrize(("grains", "free"), [((2, 3), False), ((3, 3), True)])
+def test_the_camera_is_not_varied_when_grain_is_the_label(grains, free):
+    random, labels = np.random.default_rng(0), np.arange(120) % 2
+    images = np.stack([random.normal(120, grains[label], (64, 64, 1)) for label in labels]).astype(np.uint8)
+    examples = Examples((Target("finish", ("a", "b")),), images, labels[:, None].astype(np.float32), np.arange(120))
+    assert camera_is_free(examples, tone=True) == free
 
 
 def test_offsets_give_a_rare_class_its_chance():

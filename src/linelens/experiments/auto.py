@@ -1,17 +1,23 @@
 """`--model auto`: train several candidates on the same folds, and ship the fastest that is shown to be no worse."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from linelens.core.console import say
 from linelens.core.errors import SettingsError
 from linelens.core.layout import aligned
+from linelens.core.targets import score_slices
 from linelens.experiments.choice import Errors, Gap, errors, gap
 from linelens.networks.registry import family_of
+from linelens.runtime.card import FileRule
+from linelens.training.calibration import calibrate
 from linelens.training.candidate import Candidate, candidate_for, enlarged, shrunk
+from linelens.training.latency import latency_ms
 from linelens.training.plan import Plan
 from linelens.training.settings import Settings
-from linelens.training.shipping import latency_ms
 from linelens.training.trial import Run, Trial, run_trial
 
 REFERENCE = "trimmed"
@@ -33,9 +39,16 @@ class Outcome:
     latency_ms: float
     name: str
 
-    @property
+    @cached_property
     def errors(self) -> list[Errors]:
-        return errors(self.trial.candidate.plan.dataset.targets, self.trial.outputs, self.trial.labels)
+        """With classes named as the shipped model would name them."""
+        trial, outputs = self.trial, self.trial.outputs.copy()
+        rows = trial.candidate.plan.dataset.take(trial.rows)
+        gain, _, thresholds = calibrate(rows, outputs, trial.labels, trial.candidate.scale, FileRule())
+        for target, span in zip(rows.targets, score_slices(rows.targets), strict=True):
+            if target.is_class:
+                outputs[:, span] = outputs[:, span] * gain[span] + np.log(thresholds.class_weights[target.name])
+        return errors(rows.targets, outputs, trial.labels)
 
     def gap_to(self, holder: "Outcome") -> Gap:
         dataset = self.trial.candidate.plan.dataset

@@ -1,26 +1,23 @@
 """`compare`: train several models or settings on one split, then time them, and write a table and a page."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from linelens.core.console import say
 from linelens.core.errors import LinelensError, SettingsError
 from linelens.core.files import StrPath, check_output
 from linelens.core.targets import Target
-from linelens.data.pixels import iter_batches
 from linelens.experiments.comparison import Comparison, Entry
 from linelens.experiments.rows import Outcome, RowJob, run_row
 from linelens.experiments.split import fix_split
 from linelens.experiments.tables import BASELINES, PAPER_NOTES, Row, table_rows
 from linelens.jobs import run_jobs
 from linelens.runtime.model import load
-from linelens.runtime.timing import latencies_ms
 from linelens.training.candidate import candidate_for
+from linelens.training.latency import judging_ms
 from linelens.training.plan import Plan, plan_run
 from linelens.training.settings import Settings, resolve_settings
 
@@ -109,7 +106,5 @@ def _entry(row: Row, job: RowJob, answer: Any, plan: Plan) -> Entry:
     outcome = msgspec.convert(answer, Outcome)
     if not job.model_file.exists():
         return Entry(row, outcome)
-    model = load(job.model_file, threads=1)
-    frame = next(iter_batches(plan.dataset.take(np.arange(1)), grey=model.grey))()[0]
-    outcome.latency_ms = float(np.median(latencies_ms(partial(model.judge, [frame]), _TIMING_S)))
+    outcome.latency_ms = judging_ms(load(job.model_file, threads=1), plan.dataset, _TIMING_S)
     return Entry(row, outcome, f"models/{job.model_file.name}")

@@ -1,5 +1,6 @@
 """Any timm backbone, and torchvision's ShuffleNetV2, under the same heads."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from linelens.networks.pooled import PooledNetwork
 from linelens.networks.weights import fetch_weights
 
 SHUFFLENET = "shufflenet_v2_x1_0"
+RECORDABLE = ("mobilenetv2", "mobilenetv3", "mobilenetv4", "efficientnet", "ghostnet_", "resnet", "res2net", SHUFFLENET)
+"""Plain convolutional families. Some of timm's others copy from the CPU as they run."""
 
 
 class Backbone(nn.Module):
@@ -33,15 +36,18 @@ class Backbone(nn.Module):
         return maps.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else maps
 
 
-def fixed_size(name: str) -> tuple[int, int] | None:
-    """The only input size that the named backbone accepts, if there is just one. Refuses an unknown name."""
+def fixed_size(name: str, others: Sequence[str]) -> tuple[int, int] | None:
+    """The only input size that the named backbone accepts, if there is just one. Refuses an unknown name.
+
+    `others` are the names that `--model` takes besides backbones.
+    """
     import timm
 
     if name == SHUFFLENET:
         return None
     if not timm.is_model(name):
-        hint = did_you_mean(name, ["auto", "compact", "trimmed", "agents", "scouts", *timm.list_models()])
-        raise SettingsError(f"--model {name!r} is not auto, compact, trimmed, agents, scouts or a timm backbone.{hint}")
+        hint = did_you_mean(name, [*others, *timm.list_models()])
+        raise SettingsError(f"--model {name!r} is not {', '.join(others)} or a timm backbone.{hint}")
     try:
         config = timm.models.get_pretrained_cfg(name)
     except RuntimeError as error:
@@ -101,12 +107,18 @@ def _shufflenet_body(blueprint: Blueprint) -> Backbone:
     return Backbone(nn.Sequential(*list(whole.children())[:-1]), torch.tensor([0.45]), torch.tensor([0.225]))
 
 
+def _early_stages(body: Backbone) -> list[str]:
+    if getattr(body.network, "output_fmt", "") == "NHWC":
+        return []
+    stages, layers = getattr(body.network, "feature_info", ()), dict(body.named_modules())
+    return [name for stage in stages if stage["reduction"] <= 16 and (name := f"network.{stage['module']}") in layers]
+
+
 def build_backbone(blueprint: Blueprint) -> PooledNetwork:
     body, licence = (_shufflenet_body(blueprint), "") if blueprint.options.model == SHUFFLENET else timm_body(blueprint)
     with torch.no_grad():
         width = body.eval()(torch.zeros(1, blueprint.channels, *blueprint.size_hw)).shape[1]
-    stages = [] if fixed_size(blueprint.options.model) else getattr(body.network, "feature_info", ())
-    taps = [f"network.{stage['module']}" for stage in stages if stage["reduction"] <= 16]
-    network = PooledNetwork(blueprint, body.train(), width, taps)
+    network = PooledNetwork(blueprint, body.train(), width, _early_stages(body))
+    network.recordable = blueprint.options.model.startswith(RECORDABLE)
     network.weights_licence = licence
     return network

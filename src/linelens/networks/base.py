@@ -63,6 +63,8 @@ class Network(nn.Module):
     overview_factor = 0
     """If not 0, `forward` also takes the images reduced by this factor, and accepts any size."""
     weights_licence = ""
+    recordable = True
+    """Whether a training step can be a CUDA graph: the same operations each time, with no copy to or from the CPU."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()

@@ -74,6 +74,8 @@ def _start_loss(alarm: Tensor, cells: Tensor, drawn: Tensor, good: Tensor) -> Te
 
 
 class Scouts(Network):
+    recordable = False  # windows are cut from wherever each image lies
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.options = blueprint.options

@@ -37,6 +37,8 @@ class Thresholds(Struct, frozen=True):
     """The same for the steady value (the median) of a whole video."""
     heat: dict[str, float] = {}
     """The heat-map value drawn at full colour, by target."""
+    class_weights: dict[str, tuple[float, ...]] = {}
+    """By class target: the class named is the one whose probability times its weight is highest."""
 
 
 class Card(Struct, frozen=True, kw_only=True):

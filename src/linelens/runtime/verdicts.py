@@ -7,6 +7,7 @@ Plain Python on floats is several times faster than NumPy for a single row, and 
 
 import math
 from collections.abc import Sequence
+from operator import mul
 
 from linelens.core.targets import Target, can_pass, score_slices
 from linelens.runtime.card import Band, Thresholds
@@ -32,6 +33,7 @@ class Judge:
                 span,
                 [column for column, name in enumerate(target.classes) if name not in target.good],
                 thresholds.bands.get(target.name, Band()),
+                thresholds.class_weights.get(target.name),
             )
             for target, span in spans
             if target.is_class
@@ -50,17 +52,18 @@ class Judge:
         outputs: dict[str, str | float] = {}
         confidence, risks, intervals = {}, {}, {}
         reject = doubt = ""
-        for target, span, bad, band in self._classes:
+        for target, span, bad, band, weights in self._classes:
             name, chances = target.name, scores[span]
-            confidence[name] = best = max(chances)
-            outputs[name] = label = target.classes[chances.index(best)]
+            weighed = list(map(mul, chances, weights)) if weights else chances
+            best = weighed.index(max(weighed))
+            confidence[name], outputs[name] = chances[best], target.classes[best]
             if not target.good:
                 continue
             risks[name] = risk = sum([chances[column] for column in bad])
             if risk >= band.reject_from:
-                defect = target.classes[max(bad, key=chances.__getitem__)]
-                reject = reject or f"{name} is {defect if defect == label else f'too likely to be {defect}'}"
-            elif risk >= band.pass_below or label not in target.good:
+                defect = target.classes[max(bad, key=weighed.__getitem__)]
+                reject = reject or f"{name} is {defect if best in bad else f'too likely to be {defect}'}"
+            elif risk >= band.pass_below or best in bad:
                 doubt = doubt or f"{name} is too close to call"
         for target, column, margin, has_limit in self._values:
             outputs[target.name] = value = scores[column]

@@ -143,10 +143,11 @@ def calibrate(
             )
             continue
         gain[span] = 1 / temperature(answers, truth)
-        offset[span] = class_offsets(answers * gain[span], truth, seen.groups)
+        weights = np.exp(class_offsets(answers * gain[span], truth, seen.groups))
+        thresholds.class_weights[target.name] = tuple(weights.tolist())
         if target.good:
             passing = np.isin(target.classes, target.good)
-            odds = _log_odds(answers * gain[span] + offset[span], passing)
+            odds = _log_odds(answers * gain[span], passing)
             bad = ~passing[truth.astype(int)]
             parts = _by_part(seen)
             deciding = np.array([deciding_odds(odds[part], rule) for part in parts])
@@ -171,13 +172,11 @@ def align(
         sides = [np.isin(truth, np.flatnonzero(side)) for side in (passing, ~passing)]
         if not all(side.any() for side in sides):
             continue
-        wanted, found = ((own * gain + offset)[:, span] for own in (folds, final))
-        wanted_ends, found_ends = (
-            np.array([np.median(_log_odds(logits[side], passing)) for side in sides]) for logits in (wanted, found)
-        )
+        wanted, found = ([_log_odds(own[side, span] * gain[span], passing) for side in sides] for own in (folds, final))
+        wanted_ends, found_ends = (np.array([np.median(odds) for odds in pair]) for pair in (wanted, found))
         stretch = np.clip(np.diff(wanted_ends)[0] / max(np.diff(found_ends)[0], 1e-6), 0.25, 4)
         gain[span] *= stretch
-        offset[span] = stretch * offset[span] + ~passing * (wanted_ends.mean() - stretch * found_ends.mean())
+        offset[span] += ~passing * (wanted_ends.mean() - stretch * found_ends.mean())
 
 
 def _log_odds(logits: np.ndarray, passing: Sequence[bool] | np.ndarray) -> np.ndarray:

@@ -17,11 +17,11 @@ from linelens.frames.view import View, sized
 from linelens.networks.backbones import fixed_size
 from linelens.networks.base import Batch, Blueprint, Network
 from linelens.networks.locators import DEEP_PIXELS
-from linelens.networks.registry import BACKBONE, family_of
+from linelens.networks.registry import BACKBONE, FAMILIES, family_of
 from linelens.training import augment
 from linelens.training.devices import pick_device
 from linelens.training.examples import Examples, Pictures
-from linelens.training.freedoms import find_freedoms
+from linelens.training.freedoms import camera_is_free, find_freedoms
 from linelens.training.loop import Lesson
 from linelens.training.objective import ValueScale
 from linelens.training.plan import Plan
@@ -48,7 +48,7 @@ def enlarged(size_hw: tuple[int, int], min_pixels: int) -> tuple[int, int]:
 
 def _input_size(plan: Plan, settings: Settings) -> tuple[int, int] | None:
     family = family_of(settings.model)
-    required = fixed_size(settings.model) if family is BACKBONE else None
+    required = fixed_size(settings.model, ["auto", *FAMILIES]) if family is BACKBONE else None
     if required or settings.size or family.reduction is None:
         return required or settings.size
     if settings.recipe:
@@ -138,11 +138,14 @@ class Candidate:
     def _augment(self, batch: Batch) -> Batch:
         if self.settings.augment in ("safe", "no-flips"):
             batch = augment.safe(batch, self.freedoms, strong=self._repetitive)
-            # A value such as roughness or severity may be read from the very detail and contrast that would vary.
-            if family_of(self.settings.model).memorises and all(target.is_class for target in self.examples.targets):
-                return augment.vary_camera(batch, tone=self.freedoms.light)
-            return batch
+            return augment.vary_camera(batch, tone=self.freedoms.light) if self._varies_camera else batch
         return augment.weld_paper(batch) if self.settings.augment == "weld-paper" else batch
+
+    @cached_property
+    def _varies_camera(self) -> bool:
+        # A value such as roughness or severity may be read from the very detail and contrast that would vary.
+        wanted = family_of(self.settings.model).memorises and all(target.is_class for target in self.examples.targets)
+        return wanted and camera_is_free(self.examples, tone=self.freedoms.light)
 
     @cached_property
     def _repetitive(self) -> bool:
@@ -158,6 +161,7 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     given = structs.replace(settings, **changes)
     family = family_of(given.model)
     defaults: dict[str, Any] = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
+    defaults["value_loss"] = "squared" if any(target.has_limit for target in plan.dataset.targets) else "absolute"
     if _is_repetitive(plan, given):
         defaults["hard_repeats"] = 1  # a video's hard frames are those that do not show its label
     if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):

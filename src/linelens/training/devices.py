@@ -23,7 +23,7 @@ def pick_device(name: str) -> torch.device:
 def mixed_precision(network: nn.Module, device: torch.device) -> torch.autocast:
     """bfloat16 where it is faster. It has float32's range, so gradients need no scaling."""
     if device.type == "cuda":
-        faster = torch.cuda.is_bf16_supported(including_emulation=False)
+        faster = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
         depthwise = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in network.modules())
         faster = torch.cpu._is_avx512_bf16_supported() and not depthwise

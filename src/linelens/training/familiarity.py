@@ -127,7 +127,7 @@ def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: 
     check = _fit_check(np.vstack([plain, drifted]), spoiled, width)
     usual = np.quantile(scores, ORDINARY_SHARE, axis=0)
     radii = MARGIN * np.maximum(usual[:2], np.quantile(check.scores(drifted)[:, :2], 0.95, axis=0)) + 1e-6
-    alarms = np.maximum(np.quantile(scores[:, 2:], 1 - (1 - ORDINARY_SHARE) / 2, axis=0), LOWEST_ALARM)
+    alarms = np.maximum(np.quantile(scores[:, 2:], 1 - (1 - ORDINARY_SHARE) / 4, axis=0), LOWEST_ALARM)
     whiten, probes = check.whiten / radii.repeat(COORDINATES), check.probes / PROBE_SCALE
     probe_offsets = 1 + (check.probe_offsets - alarms) / PROBE_SCALE - check.centre @ probes
     novelty = Novelty(_linear(whiten, -check.centre @ whiten), 2, _linear(probes, probe_offsets))

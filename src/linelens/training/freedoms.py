@@ -17,11 +17,12 @@ from linelens.evaluation.metrics import confusion
 from linelens.networks.base import Batch, Blueprint, Network, planes
 from linelens.networks.compact import build_compact
 from linelens.networks.options import NetworkOptions
-from linelens.training.augment import Freedoms, safe
+from linelens.training.augment import Freedoms, safe, vary_camera
 from linelens.training.examples import Examples
 from linelens.training.objective import MixedLoss
 
 SAMPLE, SIDE = 600, 32
+TEXTURE_SAMPLE, TEXTURE_SIDE = 300, 128
 PROBE_SIDE, PROBE_STEPS = 64, 200
 
 
@@ -105,3 +106,25 @@ def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
     if freedoms.mirror and freedoms.flip and not free(lambda t: t.flip(2, 3)):
         return freedoms._replace(flip=False, transpose=False)
     return freedoms._replace(transpose=freedoms.transpose and freedoms.mirror == freedoms.flip)
+
+
+def _texture(pictures: Tensor) -> Tensor:
+    """(B, 2): the logarithms of the contrast and of the finest detail."""
+    pixels = pictures.float()
+    detail = (pixels.diff(dim=1).abs().mean((1, 2, 3)) + pixels.diff(dim=2).abs().mean((1, 2, 3))) / 2
+    return (torch.stack([pixels.std((1, 2)).mean(1), detail], 1) + 0.1).log()
+
+
+@torch.no_grad()
+@torch.random.fork_rng(devices=[])
+def camera_is_free(examples: Examples, *, tone: bool) -> bool:
+    """Whether `vary_camera` leaves the labels true. It does not for "rough" and "smooth", which thumbnails hide."""
+    torch.default_generator.manual_seed(0)
+    sample = np.sort(np.random.default_rng(0).permutation(len(examples.labels))[:TEXTURE_SAMPLE])
+    top, left = (max(0, side - TEXTURE_SIDE) // 2 for side in examples.images[0].shape[:2])
+    middles = [examples.images[row][top : top + TEXTURE_SIDE, left : left + TEXTURE_SIDE] for row in sample]
+    batch = Batch(torch.from_numpy(np.stack(middles)), torch.from_numpy(examples.labels[sample]))
+    plain, groups = _texture(batch.images), torch.from_numpy(examples.groups[sample])
+    changed = torch.cat([_texture(vary_camera(batch, tone=tone).images) for _ in range(4)])
+    after, before = (_errors(plain, pool, batch.labels, groups, examples.targets) for pool in (changed, plain))
+    return not _clearly_worse(after, before)

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -89,12 +90,11 @@ class _Fit:
         device = lesson.examples.device
         self.batch_size = min(settings.batch_size, len(lesson.rows))
         self.epoch_steps = len(lesson.rows) // self.batch_size
-        self.objective = MixedLoss(network.targets, float(settings.balance), settings.value_loss)
+        self.objective = MixedLoss(network.targets, float(settings.balance), settings.value_loss or "squared")
         self.rate = torch.zeros((), device=device)
         self.optimiser = _optimiser(network, settings, self.rate)
         self.precision = mixed_precision(network, device)
-        # Scouts cut their windows from wherever each image lies, which a recording cannot follow.
-        self.replay = Replay(self._learn, device) if device.type == "cuda" and not network.overview_factor else None
+        self.replay = Replay(self._learn, device) if device.type == "cuda" and network.recordable else None
         self.record = Record(total=lesson.steps)
         self.difficulty = torch.zeros(len(lesson.examples.labels), device=device)
         self.best_state: dict[str, Tensor] = {}
@@ -229,6 +229,7 @@ def fit(network: Network, lesson: Lesson) -> Record:
     run = _Fit(network, lesson)
     run.resume()
     try:
-        return run.run()
+        with torch.cuda.device(lesson.examples.device) if run.replay else nullcontext():
+            return run.run()
     finally:
         run.replay = None  # it refers back to the run, and would hold its GPU memory until the next collection
