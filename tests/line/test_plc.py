@@ -180,11 +180,14 @@ def test_an_upload_from_before_the_weld_does_not_hold_it_up(start):
         assert line.plc.collect().verdict == PASS
 
 
-def test_a_refused_upload_keeps_its_weld_from_passing(start):
+@pytest.mark.parametrize(
+    ("upload", "status"), [({"content": bytes(20_000)}, 413), ({"files": {"image": b"a form"}}, 415)]
+)
+def test_a_refused_upload_keeps_its_weld_from_passing(start, upload, status):
     line = start(modbus={}, http={"max_upload_mb": 0.01})
     line.plc.open_gate(4)
     line.web.predict(GOOD)
-    assert line.web.post("/predict", content=bytes(20_000)).status_code == 413
+    assert line.web.post("/predict", **upload).status_code == status
     line.plc.write(3, 0)
     assert line.plc.collect().verdict == FAULT
 
@@ -205,6 +208,23 @@ def test_a_weld_holds_a_file_written_just_after_the_gate_opened(share_line, fold
     share_line.web.at_least(1)
     share_line.plc.write(3, 0)
     assert share_line.plc.collect().verdict == REJECT
+
+
+def test_a_weld_holds_a_file_that_a_slow_listing_finds(share_line, folder, monkeypatch):
+    line, listing, released, walk = share_line, threading.Event(), threading.Event(), hot_folder.walk
+    monkeypatch.setattr(hot_folder, "_SCAN_WAIT_S", 0)
+    monkeypatch.setattr(hot_folder, "walk", lambda root: (listing.set(), released.wait(30), walk(root))[-1])
+    assert listing.wait(30)
+    line.plc.open_gate(4)
+    (folder / "first.png").write_bytes(image(BAD))
+    released.set()
+    line.web.at_least(1)
+    seen = time.perf_counter()
+    until(lambda: line.monitor.source._scanned > seen)
+    (folder / "second.png").write_bytes(image(GOOD))
+    line.web.at_least(2)
+    line.plc.write(3, 0)
+    assert line.plc.collect().verdict == REJECT
 
 
 def test_a_weld_waits_for_a_file_that_a_later_one_overtakes(share_line, folder):

@@ -24,6 +24,8 @@ class Shot:
     taken: float
     """The earliest moment at which the picture can have been taken."""
     arrived: float = field(default_factory=time.perf_counter)
+    listed: float = -math.inf
+    """When a file that has no trusted time was first seen. It was taken somewhere between `taken` and then."""
     is_event: bool = False
     dropped: int = 0
     part_id: str = ""

@@ -232,8 +232,10 @@ class Handshake:
     ) -> Entry | None:
         has_later_frame = False
         for entry in entries:
-            # A running camera's frame may belong to the weld if it arrived after the gate opened, so it counts.
-            if (shot := entry.shot) is None or (shot.arrived if self._streaming else shot.taken) < request.opened:
+            if (shot := entry.shot) is None:
+                continue
+            # A frame that came after the gate opened may belong to the weld, so it counts.
+            if (shot.arrived if self._streaming else max(shot.taken, shot.listed)) < request.opened:
                 continue
             if shot.is_event:
                 # Until a later frame has come, even one dated after the gate shut may stand for frames from before.

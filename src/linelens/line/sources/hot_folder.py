@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -38,6 +38,7 @@ class _Pending:
 
     stamp: Stamp
     taken: float
+    listed: float
     changed: float
     vanished: frozenset[tuple[int, str]] = frozenset()
     """The identities of the judged files that went as this one came. It may be one of them, moved."""
@@ -98,12 +99,12 @@ class HotFolder(Source):
         now, before, self._pending = time.perf_counter(), self._pending, {}
         while self._unstored:  # judge these again, as files too old to serve a trigger
             if version := self._handled.pop(path := self._unstored.popleft(), None):
-                before[path] = _Pending(version.stamp, -math.inf, now)
+                before[path] = _Pending(version.stamp, -math.inf, -math.inf, now)
         vanished = self._note_vanished(stamps)
         for path, stamp in stamps.items():
             if (handled := self._handled.get(path)) is None or handled.stamp != stamp:
-                old = before.get(path) or _Pending(stamp, self._earliest(stamp), now, vanished)
-                self._pending[path] = old if old.stamp == stamp else _Pending(stamp, old.taken, now, old.vanished)
+                old = before.get(path) or _Pending(stamp, *self._dated(stamp, now), now, vanished)
+                self._pending[path] = old if old.stamp == stamp else replace(old, stamp=stamp, changed=now, tried=False)
         self.inbox.expected = {path: pending.taken for path, pending in self._pending.items()}
         if stamps:  # a share that has dropped looks like an empty folder
             self._forget(self._handled.keys() - stamps.keys())
@@ -119,11 +120,14 @@ class HotFolder(Source):
         self._vanished = frozenset(self._handled[path].identity for path in gone if path in self._handled)
         return earlier | self._vanished
 
-    def _earliest(self, stamp: Stamp) -> float:
-        """When a file that this scan is the first to show can have come. A share's clock is not to be trusted."""
+    def _dated(self, stamp: Stamp, now: float) -> tuple[float, float]:
+        """The `taken` and `listed` of a file that this scan is the first to show. A share's clock is not trusted."""
         age_s = time.time() - stamp.changed_ns / 1e9
-        is_dated = self._is_local and age_s >= 0 and self._scanned > -math.inf
-        return max(self._scanned, time.perf_counter() - age_s) if is_dated else self._scanned
+        if self._scanned == -math.inf:
+            return -math.inf, -math.inf
+        if self._is_local and age_s >= 0:
+            return max(self._scanned, time.perf_counter() - age_s), -math.inf
+        return self._scanned, now
 
     def _forget(self, deleted: set[Path]) -> None:
         """Keep memory and the history from growing with files that are gone. A folder that is gone may come back."""
@@ -156,7 +160,8 @@ class HotFolder(Source):
         else:
             # The same picture again, or the rest of one that was given up on, shows an earlier part.
             is_old = last and (last.is_faulty or (last.digest == version.digest and not self.config.allow_repeats))
-            judged = self._judge(path, version, -math.inf if is_old else pending.taken, stop, last_chance=last_chance)
+            when = replace(pending, taken=-math.inf, listed=-math.inf) if is_old else pending
+            judged = self._judge(path, version, when, stop, last_chance=last_chance)
             if judged is None:
                 return
             version = judged
@@ -177,7 +182,7 @@ class HotFolder(Source):
         return version.identity == last.identity or is_redated
 
     def _judge(
-        self, path: Path, version: Version, taken: float, stop: threading.Event, *, last_chance: bool
+        self, path: Path, version: Version, when: _Pending, stop: threading.Event, *, last_chance: bool
     ) -> Version | None:
         """Send the file's frames. None if it may still be incomplete."""
         is_video = is_sequence(path)
@@ -192,9 +197,9 @@ class HotFolder(Source):
         if (frame.fault and not last_chance) or stamp_of(path) != version.stamp:
             return None
         for following in frames:
-            self._send(Shot(frame, taken), path, stop)
+            self._send(Shot(frame, when.taken, listed=when.listed), path, stop)
             frame = following
-        self._send(Shot(frame, taken, seen=(self._key(path), version.signature)), path, stop)
+        self._send(Shot(frame, when.taken, listed=when.listed, seen=(self._key(path), version.signature)), path, stop)
         return version._replace(is_faulty=bool(frame.fault))
 
     def _decodes(self, path: Path) -> bool:

@@ -83,14 +83,14 @@ class Uploads:
         monitor = self._monitor
         if request.method != "POST":
             raise HTTPException(405, "POST an image file as the body.", {"Allow": "POST"})
-        if request.headers.get("content-type", "").startswith("multipart/"):
-            raise HTTPException(415, "Send the image itself as the body, as in: curl --data-binary @part.png")
-        part_id = request.query_params.get("part_id", "")
-        if len(part_id) > _MAX_PART_ID or not part_id.isprintable():
-            raise HTTPException(422, f"A part id has up to {_MAX_PART_ID} characters, and no control characters.")
         answer: Future[Entry] = Future()
         answer.set_running_or_notify_cancel()
         with monitor.receiving() as taken:
+            if request.headers.get("content-type", "").startswith("multipart/"):
+                raise HTTPException(415, "Send the image itself as the body, as in: curl --data-binary @part.png")
+            part_id = request.query_params.get("part_id", "")
+            if len(part_id) > _MAX_PART_ID or not part_id.isprintable():
+                raise HTTPException(422, f"A part id has up to {_MAX_PART_ID} characters, and no control characters.")
             body = await read_body(request, monitor.config.http.max_upload_mb)
             if len(body) <= _DECODE_INLINE_BYTES:
                 frame = monitor.model.read(body)
