@@ -167,7 +167,7 @@ class Comparison:
     def _ran(self, row: Row, done: Outcome) -> dict[str, Cell]:
         """Exactly what was run for one row."""
         keys = [*_SETTINGS, *(_SETTINGS_OF_AGENTS if done.settings.get("agents") else ()), *row.settings]
-        if done.settings["model"] not in FAMILIES:
+        if done.settings["model"] == "trimmed" or done.settings["model"] not in FAMILIES:
             keys.append("pretrained")
         if len({target.is_class for target in row.own(self.targets)}) == 2:
             keys.append("balance")
