@@ -25,8 +25,8 @@ class Family(NamedTuple):
     """Whether it must know which class is normal, in order to look for the others."""
     min_pixels: int = 0
     """A smaller image is enlarged: pretrained filters expect coarser detail, and the last maps would have few cells."""
-    memorises: bool = False
-    """Whether it soon knows a small set by heart, and so gains from more augmentation."""
+    fine_tunes: bool = False
+    """Such a network is slow to train, and learns a small set by heart unless the camera is varied too."""
 
 
 def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -> dict[str, Any]:
@@ -36,14 +36,14 @@ def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -
 FAMILIES = {
     "compact": Family(build_compact, _schedule(150, 32, 3e-3, hard_repeats=30), 2, 200_000),
     "trimmed": Family(
-        build_trimmed, _schedule(15, 16, 1e-3), 1, 200_000, (1000, 6000), min_pixels=14_000, memorises=True
+        build_trimmed, _schedule(15, 16, 1e-3), 1, 200_000, (1000, 6000), min_pixels=14_000, fine_tunes=True
     ),
     "agents": Family(
         Agents, _schedule(60, 32, 3e-3, agents=12, moves=2, window=32, teacher=True), 2, 40_000, searches=True
     ),
     "scouts": Family(Scouts, _schedule(30, 8, 4e-3, agents=16, moves=2, window=48), None, 0, (1000, 4000), True),
 }
-BACKBONE = Family(build_backbone, _schedule(12, 16, 1e-3), 1, 200_000, (400, 6000), memorises=True)
+BACKBONE = Family(build_backbone, _schedule(12, 16, 1e-3), 1, 200_000, (400, 6000), fine_tunes=True)
 
 
 def family_of(model: str) -> Family:

@@ -57,8 +57,15 @@ def _input_size(plan: Plan, settings: Settings) -> tuple[int, int] | None:
 
 
 def _is_repetitive(plan: Plan, settings: Settings) -> bool:
-    """Whether the set is many frames of a few groups, which a network can learn by heart instead of the task."""
-    return settings.split == "group" and len(plan.dataset) >= REPETITIVE_FRAMES * len(np.unique(plan.dataset.groups))
+    """Whether the set is many frames of a few scenes, which a network can learn by heart instead of the task.
+
+    A scene is a video, or a group of stills that share their labels. A lot of many different parts is neither.
+    """
+    dataset = plan.dataset
+    groups = len(np.unique(dataset.groups))
+    labelled_groups = len(np.unique(np.column_stack([dataset.groups, np.nan_to_num(dataset.labels)]), axis=0))
+    scenes = groups if labelled_groups < 1.5 * groups else len(np.unique(dataset.parts))
+    return settings.split == "group" and len(dataset) >= REPETITIVE_FRAMES * scenes
 
 
 @dataclass
@@ -144,7 +151,7 @@ class Candidate:
     @cached_property
     def _varies_camera(self) -> bool:
         # A value such as roughness or severity may be read from the very detail and contrast that would vary.
-        wanted = family_of(self.settings.model).memorises and all(target.is_class for target in self.examples.targets)
+        wanted = family_of(self.settings.model).fine_tunes and all(target.is_class for target in self.examples.targets)
         return wanted and camera_is_free(self.examples, tone=self.freedoms.light)
 
     @cached_property

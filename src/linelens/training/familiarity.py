@@ -16,12 +16,12 @@ from linelens.training.spoil import SPOILERS, Change
 
 COORDINATES = 64
 FOLDS = 4
-ORDINARY_SHARE = 0.99
-"""The share of unseen groups' images that must be well inside the thresholds."""
+ODD_SHARE = 0.015
+"""The oddest training images do not set the thresholds: one black frame among them would let anything through."""
 MARGIN = 1.25
 PROBE_SCALE = 20.0
 """Log-odds per unit of novelty."""
-LOWEST_ALARM = -1.0
+LOWEST_ALARM = -1.5
 """A probe's threshold in log-odds, unless ordinary images score higher."""
 SPOILED_PIXELS, SPOILED_IMAGES = 10_000_000, (50, 150)
 """Each probe learns from about this many spoiled pixels, within these many images."""
@@ -107,6 +107,13 @@ def _held_out_folds(groups: np.ndarray) -> Iterator[np.ndarray]:
         yield numbers % FOLDS == fold
 
 
+def _highest_usual(scores: np.ndarray) -> np.ndarray:
+    """The highest of each score, once the images that are oddest on any score are set aside."""
+    distances = scores[:, :2] / (1.5 * np.quantile(scores[:, :2], 0.9, axis=0) + 1e-6)
+    oddness = np.maximum(distances.max(1), 1 + (scores[:, 2:].max(1) - LOWEST_ALARM) / PROBE_SCALE)
+    return scores[np.argsort(oddness)[: len(scores) - int(ODD_SHARE * len(scores))]].max(0)
+
+
 def vitals_for(network: Network, size_hw: tuple[int, int], channels: int) -> Vitals:
     factor = network.overview_factor or 1
     return Vitals(channels, (size_hw[0] // factor, size_hw[1] // factor), any_size=bool(network.overview_factor))
@@ -125,9 +132,9 @@ def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: 
         check = _fit_check(np.vstack([plain[~held], drifted[~held]]), spoiled, width)
         scores[held] = check.scores(plain[held])
     check = _fit_check(np.vstack([plain, drifted]), spoiled, width)
-    usual = np.quantile(scores, ORDINARY_SHARE, axis=0)
+    usual = _highest_usual(scores)
     radii = MARGIN * np.maximum(usual[:2], np.quantile(check.scores(drifted)[:, :2], 0.95, axis=0)) + 1e-6
-    alarms = np.maximum(np.quantile(scores[:, 2:], 1 - (1 - ORDINARY_SHARE) / 4, axis=0), LOWEST_ALARM)
+    alarms = np.maximum(usual[2:], LOWEST_ALARM)
     whiten, probes = check.whiten / radii.repeat(COORDINATES), check.probes / PROBE_SCALE
     probe_offsets = 1 + (check.probe_offsets - alarms) / PROBE_SCALE - check.centre @ probes
     novelty = Novelty(_linear(whiten, -check.centre @ whiten), 2, _linear(probes, probe_offsets))

@@ -16,6 +16,7 @@ from linelens.core.console import say
 from linelens.core.targets import score_slices
 from linelens.networks.base import Network
 from linelens.networks.pooled import PooledNetwork
+from linelens.networks.registry import family_of
 from linelens.training.candidate import Candidate
 from linelens.training.examples import Examples
 from linelens.training.loop import Record, fit, predict
@@ -73,8 +74,12 @@ def _undo_shrinkage(network: Network, examples: Examples, rows: np.ndarray) -> N
                 network.heads.bias[span] = network.heads.bias[span] * slope + intercept
 
 
-def _fit(candidate: Candidate, run: Run, rows: np.ndarray, stage: str, **changes: Any) -> tuple[Network, Record]:
+def _fit(
+    candidate: Candidate, run: Run, rows: np.ndarray, stage: str, start: Network | None = None, **changes: Any
+) -> tuple[Network, Record]:
     network, title = candidate.build(), f"{candidate.name}{stage}"
+    if start:
+        network.load_state_dict(start.state_dict())
     identity = msgspec.json.encode([candidate.settings, candidate.plan.key, title])
     checkpoint = run.workspace / f"{hashlib.sha256(identity).hexdigest()[:24]}.safetensors"
     started = time.monotonic()
@@ -130,7 +135,9 @@ def final_network(trial: Trial, run: Run) -> Network:
     plan = trial.candidate.plan
     if plan.cross_validated and not run.stop.is_set():
         everything = np.arange(len(plan.dataset))
-        network, record = _fit(trial.candidate, run, everything, ", all images", steps=trial.record.total)
+        # The folds have taken most of the time. Going on from one of them doubles what the shipped network gets.
+        start = trial.networks[0] if family_of(trial.candidate.settings.model).fine_tunes else None
+        network, record = _fit(trial.candidate, run, everything, ", all images", start, steps=trial.record.total)
         if record.step == record.total:
             return network
     return trial.networks[0]
