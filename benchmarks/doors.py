@@ -153,16 +153,13 @@ def training(args: argparse.Namespace) -> None:
     from tasks import Task
 
     task = Task(args.casting / "train", args.casting / "test", {})
-    for steps in (2000, 4000, 8000, 16_000):
+    options = {"model": "trimmed", "size": 150, "good": "ok_front", "report": False}
+    for steps in (300, 600, 1200, 2400):
         start = time.monotonic()
-        model = linelens.train(
-            task.train, args.out / "race.onnx", model="compact", good="ok_front", steps=steps, report=False
-        )
-        seconds, errors = (
-            time.monotonic() - start,
-            linelens.evaluate(model, task.test).all_images.targets["label"].errors,
-        )
-        print(f"compact, {steps} steps: {seconds:.0f} s, {errors} errors", flush=True)
+        model = linelens.train(task.train, args.out / "race.onnx", steps=steps, **options)
+        seconds = time.monotonic() - start
+        errors = linelens.evaluate(model, task.test).all_images.targets["label"].errors
+        print(f"trimmed, {steps} steps: {seconds:.0f} s, {errors} errors", flush=True)
         if errors <= 3:
             break
     for seconds in (20, 40, 80, 160, 320):

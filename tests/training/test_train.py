@@ -11,6 +11,7 @@ from parts import QUICK, part, write_parts
 import linelens
 from linelens.core.errors import DataError, LinelensError, SettingsError
 from linelens.training import export, loop, shipping
+from linelens.training.candidate import candidate_for
 from linelens.training.plan import plan_run
 from linelens.training.settings import resolve_settings
 
@@ -152,3 +153,19 @@ def test_supplied_splits_never_flatter_in_silence(parts, tmp_path):
     assert "24 share an item" in with_splits(parts, tmp_path, lambda n: "train" if n % 5 else "test").test_basis
     with pytest.raises(DataError, match="two different labels"):
         with_splits(parts, tmp_path, lambda n: "test" if n % 2 else "train")
+
+
+@pytest.mark.parametrize(("labels", "dropout"), [("by lot", 0.4), ("by part", 0.0)])
+def test_only_a_lot_that_shares_its_labels_is_trained_as_a_video(parts, tmp_path, labels, dropout):
+    lines = [f"{parts / f'{n}.png'},{n // 40},{n // 40 if labels == 'by lot' else n}" for n in range(120)]
+    (table := tmp_path / "lots.csv").write_text("\n".join(["file,group,level", *lines]))
+    settings = resolve_settings(model="compact", targets="level:value")
+    assert candidate_for(plan_run(table, settings), settings).settings.dropout == dropout
+
+
+def test_a_black_frame_in_training_does_not_let_other_products_through(tmp_path):
+    data = write_parts(tmp_path / "parts", 120)
+    cv2.imwrite(str(data / "1.png"), part(1) // 20)
+    model = linelens.train(data, tmp_path / "part.onnx", **QUICK, steps=200)
+    grain = cv2.resize(np.random.default_rng(0).integers(40, 140, (24, 24), np.uint8), (64, 64))
+    assert [model.predict(image).novelty > 1 for image in (grain, part(500) // 4, part(500))] == [True, True, False]
