@@ -1,8 +1,8 @@
-"""The casting paper's Tables 1 and 2 at full length, on one GPU.
+"""The casting paper's Tables 1 and 2 on one GPU, for as many of their epochs as fit in the time.
 
 python benchmarks/casting_tables.py DATA/casting [--minutes M]
-It trains the rows of `linelens compare --recipe casting-paper`, but all at once, each on a CUDA stream of its own,
-since one of these networks leaves most of a GPU idle. The rows share one random generator, so runs do not repeat.
+It trains the rows of `linelens compare --recipe casting-paper` all at once, each on a CUDA stream of its own. They
+share the GPU unevenly, and share one random generator, so runs do not repeat.
 """
 
 import argparse

@@ -168,7 +168,8 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     given = structs.replace(settings, **changes)
     family = family_of(given.model)
     defaults: dict[str, Any] = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
-    defaults["value_loss"] = "squared" if any(target.has_limit for target in plan.dataset.targets) else "absolute"
+    has_limit = any(target.has_limit for target in plan.dataset.targets)
+    defaults["value_loss"] = "squared" if has_limit or _is_repetitive(plan, given) else "absolute"
     if _is_repetitive(plan, given):
         defaults["hard_repeats"] = 1  # a video's hard frames are those that do not show its label
     if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):

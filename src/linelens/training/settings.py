@@ -78,7 +78,7 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     augment: Literal["safe", "no-flips", "weld-paper", "none"] = "safe"
     """`safe` uses the flips, shifts and changes of light that leave these labels true."""
     value_loss: Literal["absolute", "squared"] | None = None
-    """`absolute` is swayed less by wrong labels; `squared` heeds rare extremes, and is the default under a limit."""
+    """`absolute` is swayed less by wrong labels; `squared`, for videos and limits, heeds rare extremes."""
     balance: Annotated[float, Meta(ge=-6, le=6)] | Literal["pso"] = 0.0
     """A in the loss 10^A * class loss + value loss, or `pso` to search for it."""
     pso_particles: Count = 5
