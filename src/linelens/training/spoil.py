@@ -46,13 +46,18 @@ def _grain(shape_hw: tuple[int, ...], random: Random) -> np.ndarray:
     return cv2.resize(random.standard_normal(cells, np.float32), shape_hw[::-1])[..., None]
 
 
-def _surface(picture: np.ndarray, random: Random) -> np.ndarray:
-    """A made-up material."""
+def _surface(picture: np.ndarray, random: Random, roughness: float = 32) -> np.ndarray:
+    """A made-up material, whose shading and grain reach `roughness` grey levels."""
     shape = picture.shape[:2]
     shading = cv2.resize(random.standard_normal(random.integers(2, 9, 2), np.float32), shape[::-1])[..., None]
     colour = random.uniform(30, 220) + random.normal(0, 25, picture.shape[2]) * random.integers(2)
-    strengths = 2 ** random.uniform(-1, 5, 3)
+    strengths = roughness / 2 ** random.uniform(0, 6, 3)
     return colour + strengths[0] * shading + sum(strength * _grain(shape, random) for strength in strengths[1:])
+
+
+def _empty(picture: np.ndarray, random: Random) -> np.ndarray:
+    """A plain background with no part on it."""
+    return _surface(picture, random, roughness=6)
 
 
 def _objects(picture: np.ndarray, random: Random) -> np.ndarray:
@@ -72,4 +77,7 @@ def _glow(picture: np.ndarray, random: Random) -> np.ndarray:
     return _surface(picture, random) * (random.uniform(0, 0.2) + random.uniform(0.7, 2.5) * light[..., None])
 
 
-SPOILERS: tuple[Change, ...] = (_dark, _bright, _flat, _blurred, _noisy, _covered, _surface, _objects, _glow)
+SPOILERS: tuple[Change, ...] = (
+    *(_dark, _bright, _flat, _blurred, _noisy, _covered),
+    *(_surface, _empty, _objects, _glow),
+)
