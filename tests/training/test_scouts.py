@@ -31,7 +31,7 @@ def model(tmp_path_factory):
             if number % 2:
                 cv2.imwrite(str(folder / f"m{number}.png"), cv2.circle(0 * image, place, 5, 255, -1))
             table.writerow([f"{number}.png", *(("pit", f"m{number}.png") if number % 2 else ("ok", ""))])
-    options = {"model": "scouts", "good": "ok", "agents": 6, "window": 32, "steps": 300, "folds": 1, "threads": 1}
+    options = {"model": "scouts", "good": "ok", "agents": 6, "window": 32, "steps": 600, "folds": 1, "threads": 1}
     return linelens.train(folder, folder / "strips.onnx", report=False, **options)
 
 
