@@ -25,13 +25,13 @@ def model(tmp_path_factory):
     with (folder / "labels.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["file", "surface", "mask"])
-        for number in range(80):
+        for number in range(240):
             image, place = strip(number, 300 + 7 * (number % 9), pit=number % 2)
             cv2.imwrite(str(folder / f"{number}.png"), image)
             if number % 2:
                 cv2.imwrite(str(folder / f"m{number}.png"), cv2.circle(0 * image, place, 5, 255, -1))
             table.writerow([f"{number}.png", *(("pit", f"m{number}.png") if number % 2 else ("ok", ""))])
-    options = {"model": "scouts", "good": "ok", "agents": 6, "window": 32, "steps": 600, "folds": 1, "threads": 1}
+    options = {"model": "scouts", "good": "ok", "agents": 6, "window": 32, "steps": 300, "folds": 1, "threads": 1}
     return linelens.train(folder, folder / "strips.onnx", report=False, **options)
 
 
