@@ -13,7 +13,7 @@ from linelens.evaluation import charts, pages
 from linelens.evaluation.scores import ClassScore, Scores
 from linelens.experiments.rows import Outcome
 from linelens.experiments.tables import Row
-from linelens.networks.registry import FAMILIES
+from linelens.networks.registry import family_of
 from linelens.runtime.rows import Cell, rows_file, write_csv
 
 _SETTINGS = ("model", "size", "optimiser", "learning_rate", "batch_size", "steps", "augment", "seed")
@@ -167,7 +167,7 @@ class Comparison:
     def _ran(self, row: Row, done: Outcome) -> dict[str, Cell]:
         """Exactly what was run for one row."""
         keys = [*_SETTINGS, *(_SETTINGS_OF_AGENTS if done.settings.get("agents") else ()), *row.settings]
-        if done.settings["model"] == "trimmed" or done.settings["model"] not in FAMILIES:
+        if family_of(done.settings["model"]).fine_tunes:
             keys.append("pretrained")
         if len({target.is_class for target in row.own(self.targets)}) == 2:
             keys.append("balance")

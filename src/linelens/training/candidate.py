@@ -168,11 +168,12 @@ def candidate_for(plan: Plan, settings: Settings, **changes: Any) -> Candidate:
     given = structs.replace(settings, **changes)
     family = family_of(given.model)
     defaults: dict[str, Any] = {"pooling": "mean+max", "dropout": 0.0} | family.defaults
+    repetitive = _is_repetitive(plan, given)
     has_limit = any(target.has_limit for target in plan.dataset.targets)
-    defaults["value_loss"] = "squared" if has_limit or _is_repetitive(plan, given) else "absolute"
-    if _is_repetitive(plan, given):
+    defaults["value_loss"] = "squared" if has_limit or repetitive else "absolute"
+    if repetitive:
         defaults["hard_repeats"] = 1  # a video's hard frames are those that do not show its label
-    if _is_repetitive(plan, given) and not all(target.is_class for target in plan.dataset.targets):
+    if repetitive and not all(target.is_class for target in plan.dataset.targets):
         defaults |= {"pooling": "mean", "dropout": 0.4}  # a smoother answer for values between the few it has seen
     defaults = {key: value for key, value in defaults.items() if getattr(given, key) is None}
     size = _input_size(plan, given)
