@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import cv2
 import pytest
@@ -10,7 +11,8 @@ from dask_cluster import running_cluster
 from samples import write_still, write_video
 
 import linelens
-from linelens.runtime.archive import cluster_text
+from linelens.core.errors import SettingsError
+from linelens.runtime.archive import Setup, Shard, cluster_text, judge_shard
 from linelens.runtime.listing import Listing
 
 
@@ -110,6 +112,8 @@ def test_a_terminal_gets_a_table(model_path, inputs):
 def test_a_cluster_without_pytorch_gives_the_local_rows_and_resumes(cli, model_path, inputs, tmp_path):
     write_video(inputs / "d.avi", [80] * 10)
     (inputs / "e.png").write_text("not an image")
+    with suppress(OSError):  # Windows may not allow links
+        (inputs / "f.png").symlink_to("gone.png")
     with running_cluster(tmp_path) as address:
         for per in ("frame", "file"):
             cli("predict", model_path, "in", "--per", per, "-o", "local.csv")
@@ -130,3 +134,10 @@ def test_a_cluster_without_pytorch_gives_the_local_rows_and_resumes(cli, model_p
         (shard,) = (path for path in (tmp_path / "shards").glob("[0-9a-f]*") if path.read_text() == first)
         shard.write_text("kept\n")
         assert [line.split(",")[0] for line in start()] == ["kept\n", str(inputs / "d.avi")]
+
+
+def test_a_worker_without_the_shared_files_stops_the_run(model_path, tmp_path):
+    model = linelens.load(model_path)
+    setup = Setup(model_path, model.checksum, 1, "cpu", None, "csv", False, model.card.file_rule, tmp_path, tmp_path)
+    with pytest.raises(SettingsError, match="shared storage"):
+        judge_shard(Shard(setup, (("elsewhere.png", 1234, 1),)))

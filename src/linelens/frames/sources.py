@@ -22,7 +22,16 @@ from linelens.frames.files import JPEG_STREAM_SUFFIXES, JPEG_SUFFIXES, STILL_SUF
 from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES, Frame, Load, Span, fault_span, reason_for
 from linelens.frames.stills import decode_jpeg, decode_picture
 
-__all__ = ["file_spans", "find_files", "frame_batches", "is_sequence", "read_frames", "read_still", "still_batches"]
+__all__ = [
+    "file_batches",
+    "file_spans",
+    "find_files",
+    "frame_batches",
+    "is_sequence",
+    "read_frames",
+    "read_still",
+    "still_batches",
+]
 
 MAX_STILL_BYTES = 4 << 30
 _SIGNATURES = re.compile(
@@ -236,10 +245,11 @@ def frame_batches(paths: Iterable[StrPath], *, grey: bool, threads: int | None =
 
     A load is bounded in frames and bytes. `threads` bounds a compressed video's own decoder.
     """
-    return _batches(find_names(paths), grey, threads)
+    return file_batches(find_names(paths), grey=grey, threads=threads)
 
 
-def _batches(files: Iterator[str], grey: bool, threads: int | None) -> Iterator[Load]:
+def file_batches(files: Iterable[str], *, grey: bool, threads: int | None) -> Iterator[Load]:
+    """`frame_batches` of files that have been found already. One that is missing, or is a folder, gives a fault."""
     for sequences, run in groupby(files, is_sequence):
         if sequences:
             _keep_batch_memory()

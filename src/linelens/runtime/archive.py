@@ -11,7 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from linelens.core.errors import SettingsError
-from linelens.frames.sources import is_sequence
+from linelens.core.threads import ordered_map
+from linelens.frames.frame import Load
+from linelens.frames.sources import file_batches, is_sequence
 from linelens.jobs import Pool
 from linelens.jobs.journal import job_key
 from linelens.runtime.card import FileRule
@@ -63,16 +65,21 @@ def judge_shard(shard: Shard) -> dict[str, int]:
     """Write a shard's rows to its own file, whole or not at all, and count their verdicts."""
     setup, model = shard.setup, _model(shard.setup)
     paths = [setup.base / name for name, _, _ in shard.files]
+    for path, (_, size, _) in zip(paths, shard.files, strict=True):
+        if size and not os.access(path, os.F_OK):
+            raise SettingsError(f"A worker does not see {path}. Use shared storage; if the file is gone, run again.")
     names = {str(path): name for path, (name, _, _) in zip(paths, shard.files, strict=True)}
 
-    def renamed(batch: list[Result]) -> list[Result]:
+    def judge(load_frames: Load) -> list[Result]:
+        batch = model.judge(load_frames())
         for result in batch:
             result.file = names[result.file]
         return batch
 
     listing = Listing(replace(model.card, file_rule=setup.file_rule), setup.form, setup.by_file)
+    loads = file_batches(map(str, paths), grey=model.grey, threads=model.threads)
     with rows_file(shard.path) as file:
-        file.writelines(listing.text(map(renamed, model.batches(paths))))
+        file.writelines(listing.text(ordered_map(judge, loads, model.threads)))
     return listing.verdicts
 
 
