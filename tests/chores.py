@@ -1,6 +1,8 @@
 """Job functions for the tests of jobs/. Workers import them by name, so they are not in a test module."""
 
 import os
+import signal
+import time
 from pathlib import Path
 
 
@@ -26,3 +28,9 @@ def die_once(job):
         mark.touch()
         os._exit(1)
     return number**2
+
+
+def stop_and_wait(process):
+    """Ends the process with that id, and gives no answer for a while."""
+    os.kill(process, signal.SIGTERM)
+    time.sleep(60)

@@ -5,6 +5,7 @@ import sys
 import chores
 import pytest
 from dask_cluster import running_cluster
+from distributed import Client
 
 from linelens.core.errors import LinelensError, SettingsError
 from linelens.jobs import Pool, run_jobs
@@ -63,6 +64,14 @@ def test_a_cluster_survives_the_death_of_a_worker(tmp_path):
         answers = list(run_jobs(chores.die_once, jobs, cluster=address, journal=tmp_path / "journal"))
     assert (tmp_path / "died").exists()
     assert answers == [number**2 for number in range(8)]
+
+
+def test_a_scheduler_that_stops_is_a_plain_error(tmp_path):
+    with running_cluster(tmp_path) as address:
+        with Client(address, set_as_default=False) as client:
+            scheduler = client.run_on_scheduler(os.getpid)
+        with pytest.raises(LinelensError, match="scheduler stopped"):
+            list(run_jobs(chores.stop_and_wait, [scheduler], cluster=address))
 
 
 def test_bad_settings():

@@ -1,7 +1,7 @@
 """Run a function over jobs: in this process, on local processes, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from linelens.jobs.journal import Journal, job_key
 
 _CONNECT_TIMEOUT_S = 10
 _DIED = "A worker died, perhaps for lack of memory. Run the same command again with fewer workers, and it resumes."
+_LOST = "The Dask scheduler stopped or cannot be reached. Once it is back, run the same command again, and it resumes."
 
 
 class Pool:
@@ -65,6 +66,8 @@ class Pool:
                 yield keys[future], future.result()
         except self._deaths as error:
             raise LinelensError(_DIED) from error
+        except CancelledError as error:
+            raise LinelensError(_LOST) from error
 
     def _spawn(self) -> Executor:
         # Unlike multiprocessing's, loky's workers do not run the user's script again, so it needs no __main__ guard.
