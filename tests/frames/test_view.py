@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from linelens.core.errors import FrameError
 from linelens.frames.measures import fingerprint, vitals
-from linelens.frames.resize import reduce, resize
+from linelens.frames.resize import at_most, reduce, resize
 from linelens.frames.view import View, prepare, prepare_together, sized, to_display
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8)
@@ -101,6 +101,11 @@ def test_no_pixel_is_skipped_by_resizing(source_hw, size_hw, data):
 def test_fine_stripes_do_not_alias():
     stripes = np.tile(np.array([0, 255], np.uint8), (300, 150))
     assert np.ptp(resize(stripes, (70, 70))) <= 1
+
+
+def test_a_picture_for_display_shrinks_but_never_grows_or_vanishes():
+    assert [at_most(GREY, longest).shape for longest in (30, 60, 90)] == [(20, 30), (40, 60), (40, 60)]
+    assert at_most(np.zeros((1, 900, 3), np.uint8), 30).shape == (1, 30, 3)
 
 
 def test_reduce_averages_blocks_and_rounds_up():

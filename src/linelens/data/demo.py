@@ -7,6 +7,7 @@ import av
 import numpy as np
 
 from linelens.core.errors import SettingsError
+from linelens.frames.encoding import encode
 from linelens.frames.opencv import opencv
 
 cv2 = opencv()
@@ -47,8 +48,8 @@ def _castings(folder: Path, random: np.random.Generator) -> None:
         for label in ("ok", "defect"):
             (folder / split / label).mkdir(parents=True, exist_ok=True)
             for number in range(1, count + 1):
-                jpeg = cv2.imencode(".jpg", _casting(random, label == "defect"))[1]
-                (folder / split / label / f"{label}_{number:03}.jpg").write_bytes(jpeg.tobytes())
+                jpeg = encode(_casting(random, label == "defect"), ".jpg")
+                (folder / split / label / f"{label}_{number:03}.jpg").write_bytes(jpeg)
 
 
 def _casting(random: np.random.Generator, defective: bool) -> np.ndarray:

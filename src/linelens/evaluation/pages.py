@@ -10,7 +10,8 @@ from linelens import __version__
 from linelens.core.errors import needs_extra
 from linelens.core.files import StrPath, replacing
 from linelens.core.layout import number
-from linelens.frames.opencv import opencv
+from linelens.frames.encoding import encode
+from linelens.frames.resize import at_most
 
 with needs_extra("train"):
     import jinja2
@@ -20,13 +21,9 @@ def data_url(data: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
-def picture_url(picture: np.ndarray, longest: int = 640) -> str:
-    """An RGB uint8 picture as a JPEG of at most `longest` pixels a side."""
-    cv2 = opencv()
-    scale = min(1.0, longest / max(picture.shape[:2]))
-    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
-    small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-    return data_url(cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes(), "image/jpeg")
+def picture_url(picture: np.ndarray) -> str:
+    """An RGB uint8 picture as a JPEG that is small enough for a page to hold dozens."""
+    return data_url(encode(at_most(picture, 640), ".jpg", jpeg_quality=88), "image/jpeg")
 
 
 def write_page(path: StrPath, template: Path, **context: Any) -> None:

@@ -30,6 +30,13 @@ def resize(pixels: np.ndarray, size_hw: tuple[int, int]) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
+def at_most(pixels: np.ndarray, longest: int) -> np.ndarray:
+    """The same picture with no side over `longest` pixels. A smaller one is not enlarged."""
+    height, width = pixels.shape[:2]
+    scale = min(1.0, longest / max(height, width))
+    return resize(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
+
+
 def reduce(pixels: np.ndarray, factor: int) -> np.ndarray:
     """Shrink (H, W, C) pixels by a power of two, to (ceil(H / factor), ceil(W / factor), C)."""
     if factor < 1 or factor & (factor - 1):

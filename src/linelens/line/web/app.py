@@ -24,7 +24,7 @@ from linelens.core.errors import FrameError, LinelensError
 from linelens.core.text import for_terminal
 from linelens.frames.encoding import encode
 from linelens.frames.frame import Frame
-from linelens.frames.resize import resize
+from linelens.frames.resize import at_most
 from linelens.frames.view import to_display
 from linelens.line import status
 from linelens.line.entry import Entry
@@ -60,10 +60,7 @@ def _picture(model: Model, frame: Frame, heat: bool) -> Response:
     if heat:
         with suppress(FrameError):  # a frame of the wrong shape is worth seeing all the same
             shown = explain(model, frame).overlay()
-    if (scale := _LONGEST_SIDE / max(shown.shape)) < 1:
-        rows, columns = (max(1, round(side * scale)) for side in shown.shape[:2])
-        shown = resize(shown, (rows, columns))
-    return Response(encode(shown, ".jpg"), media_type="image/jpeg")
+    return Response(encode(at_most(shown, _LONGEST_SIDE), ".jpg"), media_type="image/jpeg")
 
 
 def _add_live_routes(app: FastAPI, monitor: Monitor) -> None:
