@@ -24,7 +24,7 @@ OutFolder = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The
 # Training settings. None means "not given", so that a recipe or a file may decide.
 Good = Annotated[list[str] | None, typer.Option(metavar="[TARGET=]A,B", help="The classes that may pass.")]
 Limit = Annotated[list[str] | None, typer.Option(metavar="TARGET=LOW:HIGH", help="The range in which a value passes.")]
-Targets = Annotated[str | None, typer.Option(metavar="A,B", help="The table's columns to learn.")]
+Targets = Annotated[str | None, typer.Option(metavar="A,B", help="The table's columns to learn: a,b or grade:class.")]
 Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="weld-paper or casting-paper.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; options override them.")]
 Roi = Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Look only at this part of each image.")]

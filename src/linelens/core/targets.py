@@ -31,6 +31,12 @@ class Target(Struct, frozen=True):
     def has_limit(self) -> bool:
         return self.low is not None or self.high is not None
 
+    @property
+    def limits_in_words(self) -> str:
+        """`at least 1800 and at most 2200`; empty without limits."""
+        ends = (("at least", self.low), ("at most", self.high))
+        return " and ".join(f"{words} {end:g}" for words, end in ends if end is not None)
+
     def within_limits(self, value: float) -> bool:
         return (self.low is None or value >= self.low) and (self.high is None or value <= self.high)
 

@@ -129,7 +129,7 @@ class Audit:
         return findings.collect(self.dataset, self.facts, self.near) | {"unreadable": unreadable}
 
     def summary(self) -> str:
-        """Sizes, depths and every problem found, in words. `rules.describe` covers the labels."""
+        """Sizes, depths and every problem found, in words. `describe.describe` covers the labels."""
         return findings.in_words(self.as_dict())
 
 
@@ -171,7 +171,7 @@ def _measure(frame: Frame) -> tuple[tuple[object, ...], np.ndarray | None] | Unr
 def audit(dataset: Dataset) -> Audit:
     """Decode every frame and mask, on all cores."""
     facts, faults = np.zeros(len(dataset), _FACTS), np.full(len(dataset), None, object)
-    is_still = np.bincount(dataset.parts)[dataset.parts] == 1
+    is_still = dataset.is_still
     places = np.cumsum(is_still) - 1
     sketches = np.zeros((is_still.sum(), SKETCH_LENGTH), np.float16)
     for row, measured in map_frames(dataset, _measure, grey=False):

@@ -44,6 +44,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.files)
 
+    @property
+    def is_still(self) -> np.ndarray:
+        """(N,) bool: whether the frame is the only one of its part."""
+        return np.bincount(self.parts)[self.parts] == 1
+
     def take(self, rows: np.ndarray) -> "Dataset":
         """The frames chosen by an index array or a boolean mask."""
         return replace(

@@ -46,7 +46,6 @@ def _labels(target: Target, column: np.ndarray) -> str:
 def _rule(target: Target) -> str:
     if target.good:
         return f"good: {', '.join(target.good)}"
-    ends = [f"{word} {end:g}" for word, end in (("at least", target.low), ("at most", target.high)) if end is not None]
-    if ends:
-        return f"must be {' and '.join(ends)}"
+    if target.has_limit:
+        return f"must be {target.limits_in_words}"
     return f"it only informs, since {'--good' if target.is_class else '--limit'} does not name it"

@@ -38,7 +38,7 @@ def evaluate_model(model: Model, dataset: Dataset, *, basis: str = "") -> Evalua
 
 def _copies_together(dataset: Dataset, prints: list[bytes | None]) -> Dataset:
     """Identical stills join one group, since a copy is no further evidence."""
-    stills = np.flatnonzero(np.bincount(dataset.parts)[dataset.parts] == 1).tolist()
+    stills = np.flatnonzero(dataset.is_still).tolist()
     first: dict[bytes | None, int] = {}
     pairs = [(first.setdefault(prints[row], row), row) for row in stills if prints[row]]
     return replace(dataset, groups=joined(dataset.groups, np.array(pairs, np.int64).reshape(-1, 2)))

@@ -42,7 +42,7 @@ def galleries(model: Model, evaluation: Evaluation) -> tuple[list[Item], list[It
     for row, frame in zip(rows.tolist(), frames, strict=True):
         if frame.pixels is None:
             continue
-        name, result = _name(frame, (dataset.parts == dataset.parts[row]).sum() > 1), images.results[row]
+        name, result = _name(frame, not dataset.is_still[row]), images.results[row]
         if row in examples:
             prepared = to_display(model.prepare(frame).clip(0, 255).astype(np.uint8), view)
             seen[row] = Item(name, _label(images, row, 0), result, picture_url(prepared))

@@ -18,11 +18,8 @@ def _target(target: Target, thresholds: Thresholds) -> str:
             return f"{classes}; only informs"
         band = thresholds.bands.get(target.name, Band())
         return f"{classes}; passes at a risk below {band.pass_below:.3g}, rejects from {band.reject_from:.3g}"
-    limits = [
-        f"{word} {end:g}" for word, end in (("at least", target.low), ("at most", target.high)) if end is not None
-    ]
     margin = number(thresholds.margins.get(target.name, 0.0))
-    return f"a value, ±{margin} (90% interval); {' and '.join(limits) or 'no limits'}"
+    return f"a value, ±{margin} (90% interval); {target.limits_in_words or 'no limits'}"
 
 
 def describe(model: Model) -> dict[str, str]:

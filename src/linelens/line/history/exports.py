@@ -1,6 +1,5 @@
 """The history as CSV, and its corrections as a dataset."""
 
-import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +13,7 @@ from linelens.line.entry import provenance
 from linelens.line.history.corrections import labels_of
 from linelens.line.history.images import Images
 from linelens.line.history.store import History
-from linelens.runtime.rows import Cell, write_csv
+from linelens.runtime.rows import Cell, csv_line
 
 _PAGE = 1000
 _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[.=+@-]|[. ]$')
@@ -22,9 +21,7 @@ _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[.=+@-]|[. ]$')
 
 
 def _csv(rows: Iterable[Sequence[Cell]]) -> str:
-    text = io.StringIO()
-    write_csv(text, rows)
-    return text.getvalue()
+    return "".join(map(csv_line, rows))
 
 
 def results_csv(history: History, since: float = 0.0, part_id: str = "") -> Iterator[str]:

@@ -13,6 +13,7 @@ from linelens.core.threads import available_cores
 from linelens.line.entry import Entry
 from linelens.line.inbox import Shot
 from linelens.line.monitor import Monitor
+from linelens.runtime.result import VERDICTS
 
 _MAX_PART_ID = 200
 _DECODE_INLINE_BYTES = 64_000
@@ -20,7 +21,7 @@ _RESULT = {
     "type": "object",
     "description": "Also one field per target, with its `_confidence`, or its `_low` and `_high`.",
     "properties": {
-        "verdict": {"enum": ["pass", "reject", "review", "unjudged", "fault"]},
+        "verdict": {"enum": list(VERDICTS)},
         **{name: {"type": "string"} for name in ("reason", "file", "result_kind", "judged_at", "model_checksum")},
         "frame": {"type": "integer"},
         "result_id": {"type": ["integer", "null"]},
