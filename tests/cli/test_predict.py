@@ -100,6 +100,13 @@ def test_one_jpeg_needs_no_heavy_import(cli, model_path, tmp_path):
     assert not imported & {"rich", "cv2", "av", "torch", "matplotlib"}
 
 
+def test_help_needs_no_heavy_import(cli):
+    done = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"onnxruntime", "cv2", "numpy", "torch"}
+
+
 def test_a_terminal_gets_a_table(model_path, inputs):
     model = linelens.load(model_path)
     (text,) = Listing(model.card, "table", by_file=False).text(model.batches([inputs / "b9.png", model_path]))
