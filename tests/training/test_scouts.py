@@ -25,7 +25,7 @@ def model(tmp_path_factory):
     with (folder / "labels.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["file", "surface", "mask"])
-        for number in range(240):
+        for number in range(80):
             image, place = strip(number, 300 + 7 * (number % 9), pit=number % 2)
             cv2.imwrite(str(folder / f"{number}.png"), image)
             if number % 2:

@@ -3,6 +3,8 @@
 Only that overview and a few full-resolution windows are ever read, so a 4K image costs little more than a small one.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -41,10 +43,11 @@ def peaks(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return values, torch.stack([rows.clamp(max=scores.shape[1] - 1), cells - rows * scores.shape[2]], -1)
 
 
-def whole_cells(overviews: Tensor) -> Tensor:
-    """Overviews (B, H, W, C) as planes (B, C, H', W'), with their edges repeated to fill whole cells."""
-    below, beside = ((side + CELL - 1) // CELL * CELL - side for side in overviews.shape[1:3])
-    return nn.functional.pad(planes(overviews), (0, beside, 0, below), "replicate")
+def whole_cells(overviews: Tensor, shift: Sequence[int] = (0, 0)) -> Tensor:
+    """Overviews (B, H, W, C) as planes (B, C, H', W'), moved down and right. Their edges repeat to fill whole cells."""
+    sides = (side + by for side, by in zip(overviews.shape[1:3], shift, strict=True))
+    below, beside = ((side + CELL - 1) // CELL * CELL - side for side in sides)
+    return nn.functional.pad(planes(overviews), (shift[1], beside, shift[0], below), "replicate")
 
 
 def by_cell(maps: Tensor) -> Tensor:
@@ -52,9 +55,9 @@ def by_cell(maps: Tensor) -> Tensor:
     return maps[:, 0].unflatten(1, (-1, CELL)).amax(2).unflatten(2, (-1, CELL)).amax(3)
 
 
-def oddness(overviews: Tensor) -> Tensor:
-    """How far each cell (B, h, w) stands out from its surroundings. It guides scouts that have no masks."""
-    grey = whole_cells(overviews).mean(1, keepdim=True)
+def oddness(maps: Tensor) -> Tensor:
+    """How far each cell (B, h, w) of maps (B, C, H', W') stands out. It guides scouts that have no masks."""
+    grey = maps.mean(1, keepdim=True)
     means = grey.unflatten(2, (-1, CELL)).mean(3).unflatten(3, (-1, CELL)).mean(4)
     around = nn.functional.avg_pool2d(means, 3, 1, 1, count_include_pad=False)[:, 0]
     return torch.maximum(by_cell(grey) - around, by_cell(-grey) + around)
@@ -96,13 +99,13 @@ class Scouts(Network):
         self.team = Team(blueprint, local=True)
         self.hunch = nn.Linear(FEATURES, blueprint.outputs)  # used in training only
 
-    def _locate(self, overviews: Tensor) -> tuple[Tensor, Tensor]:
+    def _locate(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Defect log-odds (B, h, w) of the cells, and the overview's mean features."""
-        maps = self.survey(whole_cells(overviews))
+        maps = self.survey(pixels)
         return self.suspect(maps)[:, 0].float(), maps.float().mean((2, 3))
 
-    def _visit(self, images: Tensor | Uncut, cells: Tensor) -> Walk:
-        starts = (cells * CELL + CELL // 2) * self.overview_factor
+    def _visit(self, images: Tensor | Uncut, cells: Tensor, shift: Tensor | int = 0) -> Walk:
+        starts = (cells * CELL + (CELL // 2 - shift)) * self.overview_factor
         if self.training:
             starts = starts + torch.randint_like(starts, -4, 5)
         return self.team(images, starts)
@@ -133,7 +136,7 @@ class Scouts(Network):
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
         assert overviews is not None
-        suspicion, features = self._locate(overviews)
+        suspicion, features = self._locate(whole_cells(overviews))
         values, cells = peaks(suspicion, 2 * self.count)
         cells = cells[:, : self.count]
         walk = self._visit(images, cells)
@@ -147,13 +150,17 @@ class Scouts(Network):
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         assert batch.overviews is not None and batch.uncut
-        suspicion, _ = self._locate(batch.overviews)
+        # On a fixed grid, the locator would know each defect by its place in its cell, and overlook new ones.
+        shift = torch.randint(CELL, (2,))
+        pixels = whole_cells(batch.overviews, shift.tolist())
+        suspicion, _ = self._locate(pixels)
         good, bad = good_and_bad(batch.labels, self.targets)
         with torch.no_grad():
-            drawn = torch.zeros_like(suspicion) if batch.masks is None else by_cell(whole_cells(batch.masks))
-            hints = oddness(batch.overviews) + 1e3 * drawn
+            masks = batch.masks
+            drawn = torch.zeros_like(suspicion) if masks is None else by_cell(whole_cells(masks, shift.tolist()))
+            hints = oddness(pixels) + 1e3 * drawn
             cells = torch.cat([peaks(hints, self.count)[1], peaks(suspicion, -(-self.count // 2))[1]], 1)
-        walk = self._visit(batch.uncut, cells)
+        walk = self._visit(batch.uncut, cells, shift.to(cells.device))
         outputs = self._with_suspicion(walk, suspicion, cells)
         # At first no scout knows what to look for, and the vote teaches them nothing. These two readings of their
         # features do: the strongest in each image, and each window as if it had its image's label.
