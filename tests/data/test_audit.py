@@ -104,6 +104,50 @@ def test_parts_that_merely_look_alike_stay_apart(tmp_path, save, marks):
     assert len(set(audit(read_dataset(tmp_path)).dataset.groups)) == 60
 
 
+def parts_by_group(found):
+    numbers = np.array([int(file.stem.split("-")[0]) for file in found.dataset.files])
+    return sorted(np.unique(numbers[found.dataset.groups == group]).tolist() for group in set(found.dataset.groups))
+
+
+def shoot(save, label, number, scene, takes=1, shift=0):
+    for take in range(takes):
+        moves = np.random.default_rng([number, take]).integers(-shift, shift + 1, 2)
+        save(f"{label}/{number}-{take}.png", shot(np.roll(scene, moves, (0, 1)), 100 * number + take))
+
+
+@pytest.mark.parametrize("bursts", [[20], [12, 4]])
+def test_repeats_that_fill_a_rare_class_share_a_group(tmp_path, save, bursts):
+    for number, takes in enumerate([2] * 40 + bursts):
+        shoot(save, "ok" if number < 40 else "hole", number, part(number), takes)
+    found = audit(read_dataset(tmp_path))
+    assert parts_by_group(found) == [[number] for number in range(40 + len(bursts))]
+    assert "Too few groups" in found.summary()
+    assert "Kept apart" not in found.summary()
+
+
+def test_a_rare_class_of_parts_with_one_gross_defect_stays_apart_and_is_reported(tmp_path, save):
+    for number in range(70):
+        scene = part(number)
+        scene[20:60, 20:60] -= 110 * (number < 8)
+        shoot(save, "bad" if number < 8 else "ok", number, scene)
+    found = audit(read_dataset(tmp_path))
+    assert len(parts_by_group(found)) == 70
+    assert "Kept apart: 8 images" in found.summary()
+
+
+@pytest.mark.parametrize(("parts", "takes", "shift"), [(30, 4, 6), (6, 40, 0)])
+def test_moved_parts_and_long_bursts_share_a_group(tmp_path, save, parts, takes, shift):
+    for number in range(parts):
+        shoot(save, "ab"[number % 2], number, part(number, 12) * (FIXTURE > 60) + 30, takes, shift)
+    assert parts_by_group(audit(read_dataset(tmp_path))) == [[number] for number in range(parts)]
+
+
+def test_many_parts_of_a_few_products_are_no_long_bursts(tmp_path, save):
+    for number in range(240):
+        shoot(save, "ab"[number % 2], number, part(number, 4) + part(1000 + number % 6, 25) - FIXTURE)
+    assert len(parts_by_group(audit(read_dataset(tmp_path)))) == 240
+
+
 def test_videos_join_as_copies_but_not_by_one_shared_frame(tmp_path, save, clip):
     for name, start in [("a/1", 0), ("a/2", 0), ("a/3", 19), ("b/4", 50), ("b/5", 80)]:
         save(f"{name}.npy", clip(20, start))

@@ -1,6 +1,7 @@
 """The audit: decode every frame once, and learn what training and the user need to know about the set."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from linelens.core.layout import counted
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data import findings
 from linelens.data.dataset import Dataset
-from linelens.data.duplicates import SKETCH_LENGTH, exact_pairs, merge_groups, near_pairs, sketch
+from linelens.data.duplicates import SKETCH_LENGTH, clear_repeats, exact_pairs, merge_groups, near_pairs, sketch
 from linelens.data.pixels import map_frames
 from linelens.frames.colour import colourfulness, to_grey
 from linelens.frames.frame import Frame
@@ -192,20 +193,40 @@ def audit(dataset: Dataset) -> Audit:
     originals[exact[:, 1]] = False
     originals[is_still] &= sketches.any(axis=1)
     sketches = sketches[places[originals]]
-    near = np.flatnonzero(originals)[near_pairs(sketches)]
-    return Audit(replace(dataset, groups=_regrouped(dataset, exact, near)), facts, faults, near)
+    rows, near = np.flatnonzero(originals), near_pairs(sketches)
+    groups = _with_repeats(dataset, _with_copies(dataset, exact), rows, sketches, near)
+    return Audit(replace(dataset, groups=groups), facts, faults, rows[near])
 
 
-def _regrouped(dataset: Dataset, exact: np.ndarray, near: np.ndarray) -> np.ndarray:
+def _with_copies(dataset: Dataset, exact: np.ndarray) -> np.ndarray:
     # Two videos are copies if they share much; one black frame in each means nothing.
     lengths = np.bincount(dataset.parts)
     couples, inverse, shared = np.unique(dataset.parts[exact], axis=0, return_inverse=True, return_counts=True)
     copied = (4 * shared >= lengths[couples].min(axis=1))[inverse.ravel()]
-    everything = [np.ones(len(dataset), bool)]
-    classes = [
-        column == label
+    return merge_groups(dataset.groups, exact[copied], [np.ones(len(dataset), bool)], 0.5)
+
+
+def _with_repeats(
+    dataset: Dataset, groups: np.ndarray, rows: np.ndarray, sketches: np.ndarray, near: np.ndarray
+) -> np.ndarray:
+    """Join the `near` pairs of `sketches`, which are those of `rows`.
+
+    A chain through most of a class is usually different parts that share a look. In a rare class it may be one part,
+    and the commonest class shows how far apart different parts are.
+    """
+    targets = [
+        [column == label for label in range(len(target.classes))]
         for target, column in zip(dataset.targets, dataset.labels.T, strict=True)
-        for label in range(len(target.classes))
+        if target.classes
     ]
-    groups = merge_groups(dataset.groups, exact[copied], everything, 0.5)
-    return merge_groups(groups, near, everything + classes, 0.5)
+    guarded = [np.ones(len(dataset), bool), *chain.from_iterable(targets)]
+    groups = merge_groups(groups, rows[near], guarded, 0.5)
+    refused = near[groups[rows[near[:, 0]]] != groups[rows[near[:, 1]]]]
+    clear, common = np.zeros(len(refused), bool), guarded[:1]
+    for classes in targets:
+        commonest = max(classes, key=np.count_nonzero)
+        common += [members for members in classes if 2 * members.sum() > commonest.sum()]
+        inside = np.flatnonzero(commonest[rows])
+        firsts = np.unique(groups[rows[inside]], return_index=True)[1]
+        clear |= clear_repeats(sketches, refused, inside[firsts])
+    return merge_groups(groups, rows[refused[clear]], common, 0.5)

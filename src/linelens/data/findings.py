@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
     copies, repeats = joined(rows, exact), joined(rows, np.vstack([exact, near]))
     across = _across_splits(dataset, copies)
     near_across = _across_splits(dataset, repeats)
+    alike = np.vstack([exact[dataset.is_still[exact].all(axis=1)], near])
+    apart = alike[dataset.groups[alike[:, 0]] != dataset.groups[alike[:, 1]]]
     targets = [_target(dataset, *pair) for pair in zip(dataset.targets, dataset.labels.T, strict=True)]
     deepest = sound["depth"][sound["bytes"] == 2].max(initial=0)
     depths = (PIXEL_TYPES | {2: f"{deepest}-bit"}).__getitem__
@@ -50,6 +53,7 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
         "colours": dict(Counter("colour" if colour else "grey" for colour in sound["colour"]).most_common()),
         "exact_duplicates": named(exact),
         "near_duplicates": named(near),
+        "duplicates_kept_apart": named(apart),
         "copies_across_splits": named(across),
         "near_copies_across_splits": named(near_across[~np.isin(near_across[:, 1], across[:, 1])]),
         "conflicting_labels": named(_conflicts(dataset, copies)),
@@ -119,6 +123,13 @@ def in_words(found: dict[str, Any]) -> str:
         if pairs := found[key]:
             lines.append(f"{title}: {counted(len(pairs), noun)} {meaning}{', such as' * (len(pairs) > _EXAMPLES)}")
             lines += [f"  {first} and {second}" for first, second in pairs[:_EXAMPLES]]
+    if apart := found["duplicates_kept_apart"]:
+        lines += [
+            f"Kept apart: {counted(len(set(chain.from_iterable(apart))), 'image')} that look alike count as different "
+            "parts, since joining them would make one group of over half of a class or of the set. "
+            "If they repeat a part, the figures will flatter: name the parts in a table's group column.",
+            *(f"  {first} and {second}" for first, second in apart[:_EXAMPLES]),
+        ]
     if few := found["classes_with_few_groups"]:
         listed = some([f"{entry['target']} {entry['class']} ({entry['groups']})" for entry in few], 10)
         lines.append(f"Too few groups to both train and test (under {ENOUGH_GROUPS}): {listed}")
