@@ -11,7 +11,7 @@ import numpy as np
 from linelens.core.layout import number
 from linelens.data.pixels import iter_batches
 from linelens.evaluation.answers import Answers, breaks_rule
-from linelens.evaluation.pages import picture_url
+from linelens.evaluation.pictures import Picture, fitted
 from linelens.evaluation.scoring import Evaluation
 from linelens.frames.frame import Frame
 from linelens.frames.view import to_display
@@ -28,8 +28,8 @@ class Item:
     name: str
     label: str
     result: Result
-    url: str
-    heat_url: str = ""
+    picture: Picture
+    heat: Picture | None = None
 
 
 def galleries(model: Model, evaluation: Evaluation) -> tuple[list[Item], list[Item]]:
@@ -45,13 +45,11 @@ def galleries(model: Model, evaluation: Evaluation) -> tuple[list[Item], list[It
         name, result = _name(frame, not dataset.is_still[row]), images.results[row]
         if row in examples:
             prepared = to_display(model.prepare(frame).clip(0, 255).astype(np.uint8), view)
-            seen[row] = Item(name, _label(images, row, 0), result, picture_url(prepared))
+            seen[row] = Item(name, _label(images, row, 0), result, fitted(prepared))
         if row in mistakes:
             target, explanation = images.targets[mistakes[row]].name, explain(model, frame)
             label = f"{_label(images, row, mistakes[row])}, predicted {told(result, target)}"
-            worst[row] = Item(
-                name, label, result, *map(picture_url, (explanation.picture(), explanation.overlay(target)))
-            )
+            worst[row] = Item(name, label, result, fitted(explanation.picture()), fitted(explanation.overlay(target)))
     return [seen[row] for row in examples if row in seen], [worst[row] for row in mistakes if row in worst]
 
 

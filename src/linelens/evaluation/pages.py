@@ -4,14 +4,10 @@ import base64
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from linelens import __version__
 from linelens.core.errors import needs_extra
 from linelens.core.files import StrPath, replacing
 from linelens.core.layout import number
-from linelens.frames.encoding import encode
-from linelens.frames.resize import at_most
 
 with needs_extra("train"):
     import jinja2
@@ -19,11 +15,6 @@ with needs_extra("train"):
 
 def data_url(data: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
-
-
-def picture_url(picture: np.ndarray) -> str:
-    """An RGB uint8 picture as a JPEG that is small enough for a page to hold dozens."""
-    return data_url(encode(at_most(picture, 640), ".jpg", jpeg_quality=88), "image/jpeg")
 
 
 def write_page(path: StrPath, template: Path, **context: Any) -> None:

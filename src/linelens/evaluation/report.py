@@ -12,6 +12,7 @@ from linelens.evaluation.answers import Answers, breaks_rule
 from linelens.evaluation.charts import Records
 from linelens.evaluation.gallery import galleries
 from linelens.evaluation.pages import write_page
+from linelens.evaluation.pictures import layout
 from linelens.evaluation.scores import ClassScore
 from linelens.evaluation.scoring import Evaluation
 from linelens.runtime.card import Band
@@ -38,7 +39,6 @@ def write_report(
         losses |= {"training, classes": "class_loss", "training, values": "value_loss"}
     columns = list(dict.fromkeys(key for candidate in candidates for key in candidate))
     faults = [result for result in evaluation.images.results if result.verdict == "fault"]
-    height, width = model.card.view.size_hw or model.card.view.source_hw or (1, 1)
     write_page(
         path,
         Path(__file__).with_name("templates") / "report.html",
@@ -50,7 +50,8 @@ def write_report(
         verdicts=wording.verdict_table(scores.parts) if scores.parts else None,
         seen=seen,
         mistakes=mistakes,
-        card_scale=1.5 if width > 1.5 * height else 1,
+        seen_layout=layout((item.picture for item in seen), with_heat=False),
+        mistakes_layout=layout((item.picture for item in mistakes), with_heat=True),
         targets=[
             _target(model, evaluation, column) for column, target in enumerate(scores.targets.values()) if target.count
         ],
