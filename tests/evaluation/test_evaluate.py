@@ -48,6 +48,21 @@ def test_figures_for_stills(tmp_path, model_path):
     assert parts["escapes"] == {"count": 1, "out_of": 2, "groups": 2, "rate": 0.5, "upper_bound_95": upper_bound(1, 2)}
 
 
+@pytest.mark.parametrize(
+    ("levels", "warning"),
+    [
+        ([120] * 10, "10 of 10 good images (100%) did not pass"),
+        ([160] * 8 + [120, 80], "2 of 10 good images (20%) did not pass"),
+        ([160] * 9 + [120], None),
+        ([], None),
+    ],
+)
+def test_the_conclusion_warns_when_over_a_tenth_of_the_good_parts_do_not_pass(tmp_path, model_path, levels, warning):
+    data = table(tmp_path / "d", [(80, "bad", 80), *((level, "ok", level) for level in levels)])
+    _, _, *rest = figures(model_path, data)["conclusion"]
+    assert [line.split(".")[0] for line in rest] == ([f"Warning: {warning}"] if warning else [])
+
+
 def test_classes_bind_by_name(tmp_path, model_path):
     found = figures(model_path, table(tmp_path / "d", [(160, "ok"), (160, "crack")], "file,state"))
     state = found["targets"]["state"]

@@ -21,6 +21,7 @@ _OUTCOMES = {
     "unjudged": "left unjudged",
     "fault": "unreadable",
 }
+_MAX_GOOD_STOPPED = 0.1
 
 
 def conclusion(evaluation: "Evaluation") -> list[str]:
@@ -34,10 +35,24 @@ def conclusion(evaluation: "Evaluation") -> list[str]:
             ("good", parts.good, parts.false_rejects, "false-reject"),
         ):
             lines.append(_outcomes(counts, f"{kind} {parts.unit}") + (_claim(name, rate) if rate else ""))
+        if passes:
+            lines += _low_yield(parts)
     if not passes:
         lines += [_plainly(name, target) for name, target in evaluation.scores.targets.items() if target.count]
         lines.append("This model passes nothing: it was trained without a rule for passing (--good, or --limit).")
     return lines
+
+
+def _low_yield(parts: Parts) -> list[str]:
+    """Low escape and false-reject rates are easy to reach by sending everything to review."""
+    stopped, judged = parts.false_rejects.count + parts.good_sent_to_review.count, parts.false_rejects.out_of
+    if stopped <= _MAX_GOOD_STOPPED * judged:
+        return []
+    return [
+        f"Warning: {stopped:,} of {counted(judged, f'good {parts.unit}')} ({percent(stopped / judged, 0)}) did not "
+        "pass. On a line, that share of good parts would be thrown out or checked by hand. Check the labels, and "
+        "train with more images like these."
+    ]
 
 
 def _plainly(name: str, score: ClassScore | ValueScore) -> str:
