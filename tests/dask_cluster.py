@@ -8,9 +8,9 @@ from pathlib import Path
 
 from distributed import Client
 
+_NO_TORCH = "import sys; sys.modules['torch'] = None"  # as on a machine without PyTorch
 _WORKER = """
 import asyncio, sys
-sys.modules["torch"] = None  # as on a machine without PyTorch
 from distributed import Worker
 
 async def serve():
@@ -34,7 +34,7 @@ asyncio.run(serve())
 
 
 @contextmanager
-def running_cluster(folder):
+def running_cluster(folder, torch=False):
     """Yield the scheduler's address. The workers run in another folder than the test's commands."""
     home = Path(folder) / "workers"
     home.mkdir()
@@ -42,7 +42,8 @@ def running_cluster(folder):
     processes = [subprocess.Popen([sys.executable, "-c", _SCHEDULER], stdout=subprocess.PIPE, **options)]
     try:
         address = processes[0].stdout.readline().strip()
-        processes += [subprocess.Popen([sys.executable, "-c", _WORKER, address, home], **options) for _ in range(2)]
+        worker = _WORKER if torch else _NO_TORCH + _WORKER
+        processes += [subprocess.Popen([sys.executable, "-c", worker, address, home], **options) for _ in range(2)]
         with Client(address, set_as_default=False, timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
         yield address
