@@ -9,6 +9,9 @@ from pathlib import Path
 import msgspec
 import pytest
 import typer.main
+from dask_cluster import running_cluster
+from handmade import write_model
+from samples import write_still, write_video
 
 from linelens.cli.main import build_app
 from linelens.data.demo import draw_demo
@@ -66,6 +69,73 @@ def test_the_guides_run(cli, tmp_path, kind, pages):
         assert re.search(
             "pass|reject|review", subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
         )
+
+
+@pytest.fixture
+def run_here(tmp_path, monkeypatch):
+    """Run a command in this process, which saves importing PyTorch for each."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        assert not typer.main.get_command(build_app()).main(list(words), standalone_mode=False), words
+
+    return run
+
+
+def test_the_evaluation_page_runs(run_here, tmp_path):
+    for name in ("part.onnx", "weld.onnx"):
+        write_model(tmp_path / name)
+    write_still(tmp_path / "DATA/a.png", 160)
+    (tmp_path / "DATA/labels.csv").write_text("file,state,level\na.png,ok,160")
+    write_still(tmp_path / "SOURCE/a.png", 80)
+    write_video(tmp_path / "videos/a.avi", [160] * 10)
+    for verb, *words in commands(ROOT / "docs/evaluation.md"):
+        if verb != "compare":  # whose examples need pretrained weights, or nine trainings
+            run_here(verb, *(word.removesuffix("...") for word in words))
+    assert all(any(tmp_path.glob(name)) for name in ("part.html", "welds.csv", "plots/*", "explained/sheet.png"))
+
+
+def test_the_monitor_page_runs(cli, tmp_path):
+    write_model(tmp_path / "part.onnx")
+    write_still(tmp_path / "camera/a.png", 160)
+    for words in commands(ROOT / "docs/monitor.md"):
+        run_shortened(cli, *words)
+    assert (tmp_path / "linelens-history").exists()
+
+
+def test_the_cluster_page_runs(run_here, tmp_path):
+    write_model(tmp_path / "part.onnx")
+    write_still(tmp_path / "archive/a.png", 160)
+    with running_cluster(tmp_path) as address:
+        for words in commands(ROOT / "docs/cluster.md"):
+            words[words.index("--cluster") + 1] = address
+            run_here(*(word.removeprefix("/mnt/") for word in words))
+    assert ",pass," in (tmp_path / "results/verdicts.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("page", "learned", "new", "good"),
+    [
+        ("large-images.md", "plates", "new-plates", "ok"),
+        ("casting-paper.md", "casting/train", "casting/test", "ok_front"),
+        ("weld-paper.md", "welds", "frames", "ok"),
+    ],
+)
+def test_the_families_pages_run(run_here, tmp_path, page, learned, new, good):
+    """`compare` is left out: the papers' tables have 5 to 13 rows each."""
+    table = ["file,state,level"]
+    for seed in range(32):
+        label, level = [(good, 160), ("bad", 80)][seed % 2]
+        write_still(tmp_path / (learned if seed < 30 else new) / label / f"{seed}.png", level + seed, seed)
+        table.append(f"{label}/{seed}.png,{label},{level + seed}")
+    if page == "weld-paper.md":  # whose search needs a value as well as a class
+        (tmp_path / learned / "labels.csv").write_text("\n".join(table[:-2]))
+    short = "--steps 2 --threads 1 --set folds=1 --set pso_particles=1 --set pso_iterations=1"
+    for verb, *words in commands(ROOT / "docs" / page):
+        if verb != "compare":
+            words = [word.replace("X,Y,W,H", "0,0,48,32") for word in words]
+            run_here(verb, *words, *(short.split() if verb == "train" else ()))
+    assert any(tmp_path.glob("*/findings.csv"))
 
 
 def test_every_setting_is_listed_and_the_example_is_valid(tmp_path):
