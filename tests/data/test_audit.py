@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
-from linelens.core.errors import DataError, SettingsError
+from linelens.core.errors import DataError, FrameError, SettingsError
 from linelens.data.audit import audit
 from linelens.data.duplicates import SKETCH_LENGTH, near_pairs
 from linelens.data.read import read_dataset
 from linelens.frames.measures import fingerprint
-from linelens.frames.view import View
+from linelens.frames.view import View, prepare
 
 FIXTURE = cv2.circle(np.full((96, 96), 60.0), (48, 48), 36, 170, -1)
 
@@ -70,6 +70,38 @@ def test_the_view_ignores_the_test_split(flawed):
     assert tested.fingerprints[:1].tobytes() == fingerprint(shot(part(1), 1))
     with pytest.raises(DataError, match=r"copy\.bmp is 8-bit and .*wide\.png is 16-bit"):
         tested.view()
+
+
+def audit_of_sizes(folder, save, sizes):
+    rng = np.random.default_rng(0)
+    for number, size in enumerate(sizes * 2):
+        save(f"{'ab'[number % 2]}/{number}.png", rng.integers(0, 256, size, np.uint8))
+    return audit(read_dataset(folder))
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ((160, 20), "Mixed shapes: from 20x160 (4 images) to 160x20 (2 images)"),
+        ((60, 480), "Mixed scales: from 20x160 (4 images) to 60x480 (2 images)"),
+        ((22, 160), "No problems found."),
+    ],
+)
+def test_sizes_that_suit_no_one_input_are_named(tmp_path, save, other, words):
+    found = audit_of_sizes(tmp_path, save, [(20, 160), (20, 160), other])
+    assert words in found.summary()
+    assert found.view().source_hw is None
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [((48, 1200), (48, 1201)), ((48, 1200), (47, 1200)), ((300, 400), (300, 403))]
+)
+def test_nearly_equal_sizes_still_refuse_another_shape(tmp_path, save, usual, odd):
+    found = audit_of_sizes(tmp_path, save, [usual, usual, odd])
+    assert prepare(np.zeros(odd, np.uint8), found.view()).shape == (*usual, 1)
+    with pytest.raises(FrameError, match="another shape"):
+        prepare(np.zeros((300, 300), np.uint8), found.view())
+    assert prepare(np.zeros(odd, np.uint8), found.view((0, 0, 20, 10))).shape == (10, 20, 1)
 
 
 def test_deep_images_get_one_fixed_scale(tmp_path, save):

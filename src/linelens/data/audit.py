@@ -17,11 +17,13 @@ from linelens.frames.colour import colourfulness, to_grey
 from linelens.frames.frame import Frame
 from linelens.frames.measures import fingerprint
 from linelens.frames.sources import read_still
-from linelens.frames.view import View, depth_holding
+from linelens.frames.view import View, depth_holding, same_shape
 
 _FLOAT_DEPTH = 32
 _GREY_TOLERANCE = 2
 """Lossy codecs tint grey pictures by a level or two."""
+_SIZE_TOLERANCE = 0.01
+"""Half of what prediction accepts, so that new images may vary a little more than the training images did."""
 _FACTS = np.dtype(
     [
         ("fingerprint", "<u8"),
@@ -97,13 +99,14 @@ class Audit:
         if channels not in (None, 1, 3):
             raise SettingsError(f"The number of channels must be 1 or 3, not {channels}.")
         facts = self.facts[rows]
-        sizes = np.unique(facts["size_hw"], axis=0)
+        sizes, counts = np.unique(facts["size_hw"], axis=0, return_counts=True)
         dtype, depth = self._depth(rows, bit_depth)
         black, white = (0.0, 255.0) if dtype == "uint8" else _scale(facts["range"])
         return View(
             size_hw=None,
             channels=channels or (3 if facts["colour"].any() else 1),
-            source_hw=(int(sizes[0, 0]), int(sizes[0, 1])) if len(sizes) == 1 else None,
+            # A crop in pixels accepts only the exact size.
+            source_hw=None if roi_xywh and len(sizes) > 1 else _shared_size(sizes, counts),
             roi_xywh=None if roi_xywh is None else _checked_roi(roi_xywh, *sizes.min(axis=0)),
             dtype=dtype,
             bit_depth=depth,
@@ -132,6 +135,15 @@ class Audit:
     def summary(self) -> str:
         """Sizes, depths and every problem found, in words. `describe.describe` covers the labels."""
         return findings.in_words(self.as_dict())
+
+
+def _shared_size(sizes_hw: np.ndarray, counts: np.ndarray) -> tuple[int, int] | None:
+    """The commonest size, if all the others are nearly that."""
+    usual = sizes_hw[counts.argmax()]
+    close = (np.abs(sizes_hw - usual) <= np.maximum(_SIZE_TOLERANCE * usual, 1)).all()
+    if close and all(same_shape(size, usual.tolist(), _SIZE_TOLERANCE) for size in sizes_hw.tolist()):
+        return int(usual[0]), int(usual[1])
+    return None
 
 
 def _scale(ranges: np.ndarray) -> tuple[float, float]:

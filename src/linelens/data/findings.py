@@ -17,6 +17,8 @@ PIXEL_TYPES = {1: "8-bit", 2: "16-bit", 4: "float"}
 """By the bytes in a sample."""
 ENOUGH_GROUPS = 3
 """One each to fit, to choose and to test."""
+_MOST_STRETCH, _MOST_SCALING = 1.25, 2.0
+"""By what factor the images' shapes, and their sides, may differ before one input size suits them badly."""
 _EXAMPLES = 3
 _LISTED_FAULTS = 20
 
@@ -34,6 +36,7 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
     alike = np.vstack([exact[dataset.is_still[exact].all(axis=1)], near])
     apart = alike[dataset.groups[alike[:, 0]] != dataset.groups[alike[:, 1]]]
     targets = [_target(dataset, *pair) for pair in zip(dataset.targets, dataset.labels.T, strict=True)]
+    heights, widths = sound["size_hw"].T
     deepest = sound["depth"][sound["bytes"] == 2].max(initial=0)
     depths = (PIXEL_TYPES | {2: f"{deepest}-bit"}).__getitem__
 
@@ -49,6 +52,8 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
         "masks": sum(mask is not None for mask in dataset.masks),
         "targets": targets,
         "sizes": dict(Counter(f"{height}x{width}" for height, width in sound["size_hw"].tolist()).most_common()),
+        "mixed_shapes": _extremes(sound["size_hw"], heights / widths, _MOST_STRETCH),
+        "mixed_scales": _extremes(sound["size_hw"], np.sqrt(heights * widths), _MOST_SCALING),
         "depths": dict(Counter(map(depths, sound["bytes"].tolist())).most_common()),
         "colours": dict(Counter("colour" if colour else "grey" for colour in sound["colour"]).most_common()),
         "exact_duplicates": named(exact),
@@ -65,6 +70,13 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
         ],
         "notes": list(dataset.notes),
     }
+
+
+def _extremes(sizes_hw: np.ndarray, measures: np.ndarray, factor: float) -> list[str]:
+    """The sizes with the lowest and the highest measure, if those are at least `factor` apart."""
+    if not len(measures) or measures.max() < factor * measures.min():
+        return []
+    return ["{}x{}".format(*sizes_hw[row]) for row in (measures.argmin(), measures.argmax())]
 
 
 def _target(dataset: Dataset, target: Target, column: np.ndarray) -> dict[str, Any]:
@@ -113,6 +125,16 @@ def in_words(found: dict[str, Any]) -> str:
         lines += [f"Unreadable: {counted(len(found['unreadable']), 'file')}", *fault_lines(found["unreadable"])]
     if len(found["depths"]) > 1:
         lines.append("Mixed depths: training needs all images saved alike.")
+    for key, title, harm, remedy in (
+        ("mixed_shapes", "Mixed shapes", "distorts some images", "Turn, crop or pad them to one shape"),
+        ("mixed_scales", "Mixed scales", "may shrink small defects away", "Bring them to one scale"),
+    ):
+        if sizes := found[key]:
+            ends = " to ".join(f"{size} ({counted(found['sizes'][size], 'image')})" for size in sizes)
+            lines.append(
+                f"{title}: from {ends}. Resizing them to one input size {harm}, and the model cannot refuse "
+                f"an image of the wrong shape. {remedy}, or train a model for each camera."
+            )
     for key, title, noun, meaning in (
         ("exact_duplicates", "Exact duplicates", "image", "with the same pixels as another"),
         ("near_duplicates", "Near duplicates", "pair", "that may be repeated shots of one part"),

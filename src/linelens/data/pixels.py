@@ -17,7 +17,7 @@ from linelens.frames.files import JPEG_SUFFIXES, suffix_of
 from linelens.frames.frame import BATCH_FRAMES, Frame, Load, Span
 from linelens.frames.resize import resize
 from linelens.frames.sources import file_spans, is_sequence, read_still, still_batches
-from linelens.frames.view import View, crop, fit, prepare
+from linelens.frames.view import View, crop, fit, prepare, same_shape
 
 IN_MEMORY_BYTES = 1 << 30
 Answer = TypeVar("Answer")
@@ -138,7 +138,7 @@ def load_masks(dataset: Dataset, view: View) -> list[np.ndarray | None]:
             picture = next(iter_batches(dataset.take(np.array([rows[path]])), grey=True))()[0].pixels
             source_hw = marked.shape if picture is None else picture.shape[:2]
         if marked.shape != source_hw:
-            if abs(math.log(marked.shape[0] * source_hw[1] / (marked.shape[1] * source_hw[0]))) > 0.02:
+            if not same_shape(marked.shape, source_hw):
                 sizes = "is {}x{}, but its image is {}x{}".format(*marked.shape, *source_hw)
                 raise DataError(f"The mask {path} {sizes}.")
             marked = resize(marked.astype(np.float32), source_hw) > 0

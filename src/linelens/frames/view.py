@@ -23,7 +23,7 @@ class View(Struct, frozen=True, kw_only=True):
     """The network's input size; None keeps the crop at full resolution."""
     channels: int = 1
     source_hw: tuple[int, int] | None = None
-    """The size of the training images; None if they had several."""
+    """The size of the training images, give or take 1%; None if they differed by more."""
     roi_xywh: tuple[int, int, int, int] | None = None
     dtype: str = "uint8"
     """Pixel type of the training images: uint8, uint16 or float32."""
@@ -95,6 +95,14 @@ def prepare(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> np.
     return np.ascontiguousarray(to_rgb(pixels) if view.channels == 3 else pixels[:, :, None])
 
 
+def same_shape(size_hw: Sequence[int], other_hw: Sequence[int], tolerance: float = 0.02) -> bool:
+    """Whether the ratios of height to width agree to within `tolerance`, or to within rounding."""
+    (height, width), (rows, columns) = size_hw, other_hw
+    # Each side of a scaled copy may have been rounded to a whole pixel.
+    rounding = min(max(rows, columns, height, width), 0.05 * height * columns)
+    return abs(height * columns - width * rows) <= max(rounding, tolerance * height * columns)
+
+
 def crop(pixels: np.ndarray, view: View) -> np.ndarray:
     """The part of a source picture that the network sees, not copied. Raises FrameError for a wrong size."""
     height, width = pixels.shape[:2]
@@ -103,8 +111,7 @@ def crop(pixels: np.ndarray, view: View) -> np.ndarray:
         sizes = f"the image is {height}x{width} (height x width), but the model was trained on {rows}x{columns}"
         if view.roi_xywh:
             raise FrameError(f"{sizes} with a crop in pixels; check the camera's resolution")
-        # Each side of a scaled copy may have been rounded to a whole pixel.
-        if abs(height * columns - width * rows) > min(max(rows, columns, height, width), 0.05 * height * columns):
+        if not same_shape((height, width), view.source_hw):
             raise FrameError(f"{sizes}, which is another shape; check the camera's resolution and rotation")
     if view.roi_xywh is None:
         return pixels
