@@ -1,5 +1,6 @@
 """Run a model file over a labelled set, and score it."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain
 
@@ -10,30 +11,35 @@ from linelens.core.files import StrPath
 from linelens.core.threads import ordered_map
 from linelens.data.dataset import Dataset
 from linelens.data.duplicates import joined
-from linelens.data.pixels import iter_batches
+from linelens.data.pixels import Answer, iter_batches
 from linelens.data.read import read_dataset
 from linelens.evaluation.scoring import Evaluation, score
-from linelens.frames.frame import Load
+from linelens.frames.frame import Frame
 from linelens.frames.measures import fingerprint
 from linelens.runtime.model import Model
-from linelens.runtime.result import Result
 
 
 def evaluate_model(model: Model, dataset: Dataset, *, basis: str = "") -> Evaluation:
     """Judge every row on all the model's threads. The headline leaves out images that the model was trained on."""
 
-    def judge(load: Load) -> list[tuple[Result, bytes | None]]:
-        frames = load()
-        return [
-            (result, None if frame.pixels is None or result.verdict == "fault" else fingerprint(frame.pixels))
-            for frame, result in zip(frames, model.judge(frames), strict=True)
-        ]
+    def each(function: Callable[[list[Frame]], Iterable[Answer]], *, grey: bool) -> list[Answer]:
+        loads = iter_batches(dataset, grey=grey)
+        return list(chain.from_iterable(ordered_map(lambda load: function(load()), loads, model.threads)))
 
-    rows = list(chain.from_iterable(ordered_map(judge, iter_batches(dataset, grey=model.grey), model.threads)))
-    results, prints = [result for result, _ in rows], [mark for _, mark in rows]
+    if model.grey:
+        # Training fingerprints what it decodes in colour. A JPEG or a video decoded straight to grey may differ.
+        results, prints = each(model.judge, grey=True), each(_fingerprints, grey=False)
+    else:
+        rows = each(lambda frames: zip(model.judge(frames), _fingerprints(frames), strict=True), grey=False)
+        results, prints = [result for result, _ in rows], [mark for _, mark in rows]
+    prints = [None if result.verdict == "fault" else mark for result, mark in zip(results, prints, strict=True)]
     trained = set(np.frombuffer(model.card.fingerprints, "V8").tolist())
     known = np.array([mark in trained for mark in prints], bool)
     return score(model.card, _copies_together(dataset, prints), results, known=known, basis=basis)
+
+
+def _fingerprints(frames: list[Frame]) -> list[bytes | None]:
+    return [None if frame.pixels is None else fingerprint(frame.pixels) for frame in frames]
 
 
 def _copies_together(dataset: Dataset, prints: list[bytes | None]) -> Dataset:
