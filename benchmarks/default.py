@@ -20,11 +20,19 @@ from linelens.data.read import read_dataset
 from linelens.runtime.timing import bench
 
 SAMPLE = 40
+
+
+def noisy(image: np.ndarray) -> np.ndarray:
+    return image + np.random.default_rng(0).normal(0, 2.5, image.shape)
+
+
 SPOILED: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "black": lambda image: 0 * image,
     "white": lambda image: 0 * image + 255,
     "noise": lambda image: np.random.default_rng(0).uniform(0, 255, image.shape),
     "blurred": lambda image: cv2.GaussianBlur(image, (0, 0), min(image.shape) / 40),
+    "blurred before the sensor's noise": lambda image: noisy(cv2.GaussianBlur(image, (0, 0), min(image.shape) / 40)),
+    "moving": lambda image: noisy(cv2.blur(image, (min(image.shape) // 8, 1))),
     "too dark": lambda image: image / 4,
     "too bright": lambda image: image * 3,
     "half covered": lambda image: image * (np.arange(image.shape[1]) > image.shape[1] // 2),

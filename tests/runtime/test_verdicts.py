@@ -10,7 +10,7 @@ from linelens.runtime.card import Band, Thresholds
 from linelens.runtime.verdicts import Judge
 
 STATE, POWER = Target("state", ("bad", "ok"), ("ok",)), Target("power", low=100, high=200)
-THRESHOLDS = Thresholds({"state": Band(0.2, 0.8)}, {"power": 10.0})
+THRESHOLDS = Thresholds({"state": Band(0.2, 0.8)}, {"power": 10.0}, reject_novelty=1.5)
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,8 @@ THRESHOLDS = Thresholds({"state": Band(0.2, 0.8)}, {"power": 10.0})
         (0.1, 150, 0.5, "pass", ""),
         (0.9, math.nan, 2, "fault", "the model's answer is not a number"),
         (0.9, 500, 2, "review", "unlike the training images"),
+        (0.1, 150, 1.2, "review", "unlike the training images"),
+        (0.9, 150, 1.2, "reject", "state is bad"),
         (0.9, 195, 0.5, "reject", "state is bad"),
         (0.5, 201, 0.5, "reject", "power is over 200"),
         (0.1, 99, 0.5, "reject", "power is under 100"),

@@ -39,6 +39,8 @@ class Thresholds(Struct, frozen=True):
     """The heat-map value drawn at full colour, by target."""
     class_weights: dict[str, tuple[float, ...]] = {}
     """By class target: the class named is the one whose probability times its weight is highest."""
+    reject_novelty: float = 1.0
+    """A reject stands up to this novelty, which known defects reach. Beyond it, the image goes to review."""
 
 
 class Card(Struct, frozen=True, kw_only=True):

@@ -23,7 +23,7 @@ class Result:
     risks: dict[str, float] = field(default_factory=dict)
     """By class target with good classes: the probability that the part is not good."""
     novelty: float = 0.0
-    """Above 1, the image is unlike the training images."""
+    """Above 1, the image is unlike the good training images, and cannot pass."""
     scores: Sequence[float] = ()
     """The graph's whole output row."""
     file: str = ""

@@ -44,6 +44,7 @@ class Judge:
             if not target.is_class
         ]
         self._novelty_column = spans[-1][1].stop
+        self._reject_novelty = thresholds.reject_novelty
         self._can_pass = can_pass(targets)
 
     def __call__(self, scores: Sequence[float], file: str = "", frame: int = 0, time_s: float | None = None) -> Result:
@@ -76,7 +77,7 @@ class Judge:
                 doubt = doubt or f"{target.name} is too close to its limit"
         novelty = scores[self._novelty_column]
         result = Result("pass", "", outputs, confidence, intervals, risks, novelty, scores, file, frame, time_s)
-        if novelty > 1:
+        if novelty > (self._reject_novelty if reject else 1):
             result.verdict, result.reason = "review", UNFAMILIAR
         elif reject:
             result.verdict, result.reason = "reject", reject

@@ -1,4 +1,4 @@
-"""Fits the novelty check: what the training images look like, and how far from that is too far."""
+"""Fits the novelty check: what the good training images look like, and how far from that is too far."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from linelens.networks.base import Network
+from linelens.networks.base import Network, good_and_bad
 from linelens.networks.novelty import Novelty, Vitals
 from linelens.training.examples import Examples
 from linelens.training.spoil import SPOILERS, Change
@@ -19,6 +19,9 @@ FOLDS = 4
 ODD_SHARE = 0.015
 """The oddest training images do not set the thresholds: one black frame among them would let anything through."""
 MARGIN = 1.25
+FEWEST_GOOD = 12
+"""With fewer good images, or only one group of them, the bad ones count as ordinary too."""
+SAMPLED_DEFECTS = 300
 PROBE_SCALE = 20.0
 """Log-odds per unit of novelty."""
 LOWEST_ALARM = -1.5
@@ -30,8 +33,10 @@ SPOILED_PIXELS, SPOILED_IMAGES = 10_000_000, (50, 150)
 class Familiarity(NamedTuple):
     vitals: Vitals
     novelty: Novelty
+    reject_novelty: float
+    """What the known defects reach."""
     held_out: np.ndarray
-    """Novelty scores of the sampled rows, each from a check that was fitted without the row's group."""
+    """Each row's novelty, from a check that was fitted without it; 0 if it was not scored."""
 
 
 def _drift(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -111,7 +116,8 @@ def _highest_usual(scores: np.ndarray) -> np.ndarray:
     """The highest of each score, once the images that are oddest on any score are set aside."""
     distances = scores[:, :2] / (1.5 * np.quantile(scores[:, :2], 0.9, axis=0) + 1e-6)
     oddness = np.maximum(distances.max(1), 1 + (scores[:, 2:].max(1) - LOWEST_ALARM) / PROBE_SCALE)
-    return scores[np.argsort(oddness)[: len(scores) - int(ODD_SHARE * len(scores))]].max(0)
+    odd = max(int(ODD_SHARE * len(scores)), int(oddness.max() > 1.5))
+    return scores[np.argsort(oddness)[: len(scores) - odd]].max(0)
 
 
 def vitals_for(network: Network, size_hw: tuple[int, int], channels: int) -> Vitals:
@@ -119,9 +125,8 @@ def vitals_for(network: Network, size_hw: tuple[int, int], channels: int) -> Vit
     return Vitals(channels, (size_hw[0] // factor, size_hw[1] // factor), any_size=bool(network.overview_factor))
 
 
-def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: np.ndarray) -> Familiarity:
-    """Thresholds come from groups that the check was not fitted on, since new parts will be such groups."""
-    vitals.to(examples.device)
+def _fit_novelty(network: Network, vitals: Vitals, examples: Examples, rows: np.ndarray) -> tuple[Novelty, np.ndarray]:
+    """The check and the rows' scores. Both are set by groups that it was not fitted on, as new parts will be."""
     plain, drifted = (_inputs(network, vitals, examples, rows, change) for change in (None, _drift))
     width = vitals.width
     pixels = np.prod((examples.images if examples.overviews is None else examples.overviews)[0].shape[:2])
@@ -138,5 +143,24 @@ def fit_familiarity(network: Network, vitals: Vitals, examples: Examples, rows: 
     whiten, probes = check.whiten / radii.repeat(COORDINATES), check.probes / PROBE_SCALE
     probe_offsets = 1 + (check.probe_offsets - alarms) / PROBE_SCALE - check.centre @ probes
     novelty = Novelty(_linear(whiten, -check.centre @ whiten), 2, _linear(probes, probe_offsets))
-    held_out = np.hstack([scores[:, :2] / radii, 1 + (scores[:, 2:] - alarms) / PROBE_SCALE]).max(1)
-    return Familiarity(vitals, novelty, held_out)
+    return novelty, np.hstack([scores[:, :2] / radii, 1 + (scores[:, 2:] - alarms) / PROBE_SCALE]).max(1)
+
+
+@torch.no_grad()
+def fit_familiarity(
+    network: Network, vitals: Vitals, examples: Examples, shuffled: np.ndarray, count: int, *, score_all: bool
+) -> Familiarity:
+    """Fit to the first `count` good rows of `shuffled`. Gross defects among them would make a blur look ordinary."""
+    vitals.to(examples.device)
+    bad = good_and_bad(torch.from_numpy(examples.labels[shuffled]), examples.targets)[1].numpy()
+    if (~bad).sum() < FEWEST_GOOD or len(np.unique(examples.groups[shuffled[~bad]])) < 2:
+        bad[:] = False
+    ordinary, defective = np.sort(shuffled[~bad][:count]), np.sort(shuffled[bad][:SAMPLED_DEFECTS])
+    scores = np.zeros(len(shuffled))
+    novelty, scores[ordinary] = _fit_novelty(network, vitals, examples, ordinary)
+    others = np.setdiff1d(shuffled, ordinary) if score_all else defective
+    if len(others):
+        inputs = _inputs(network, vitals, examples, others, None)
+        scores[others] = novelty(torch.from_numpy(inputs).float())[:, 0].numpy()
+    reached = MARGIN * np.quantile(scores[defective], 1 - ODD_SHARE, method="higher") if len(defective) else 1
+    return Familiarity(vitals, novelty, max(1.0, float(reached)), scores)

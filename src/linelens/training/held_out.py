@@ -24,12 +24,18 @@ def held_out_evaluation(trial: Trial, shipment: Shipment, *, chosen: bool) -> Ev
         rows, rule = plan.dataset.take(trial.rows[by]), shipment.card.file_rule
         return calibrate(rows, trial.outputs[by], trial.labels[by], candidate.scale, rule, max_escape)
 
+    # The bound of --max-escape is a statement about all the held-out parts, so all of them set that threshold.
+    strict = calibrated(np.ones(len(trial.rows), bool), max_escape) if max_escape else None
     for fold in plan.folds[: len(trial.networks)]:
         own = np.isin(trial.rows, fold.held)
         gain, offset, thresholds = calibrated(np.ones_like(own) if own.all() else ~own)
-        if max_escape:  # its bound is a statement about all the held-out parts, so all of them set that threshold
-            gain, offset, strict = calibrated(np.ones_like(own), max_escape)
-            thresholds = structs.replace(thresholds, bands=strict.bands)
+        if strict:
+            gain, offset, thresholds = (
+                strict.gain,
+                strict.offset,
+                structs.replace(thresholds, bands=strict.thresholds.bands),
+            )
+        thresholds = structs.replace(thresholds, reject_novelty=shipment.card.thresholds.reject_novelty)
         columns = to_scores(torch.from_numpy(trial.outputs[own] * gain + offset), plan.dataset.targets)
         scores = np.column_stack([*columns, shipment.novelty[fold.held]])
         results += map(Judge(plan.dataset.targets, thresholds), scores.tolist())

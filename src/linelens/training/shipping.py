@@ -35,7 +35,7 @@ class Shipment(NamedTuple):
     graph: bytes
     card: Card
     novelty: np.ndarray
-    """Of each row of the dataset, as a check fitted without its group scored it; 0 for rows outside the sample."""
+    """Of each row of the dataset, as a check fitted without it scored it. Complete only if there is no test set."""
 
 
 def bare_card(candidate: Candidate, network: Network) -> Card:
@@ -63,7 +63,8 @@ def ship(trial: Trial, network: Network) -> Shipment:
     candidate, plan, refitted = trial.candidate, trial.candidate.plan, network not in trial.networks
     examples, settings, network = candidate.examples, candidate.settings, copy.deepcopy(network).eval()
     count = int(np.clip(SAMPLE_PIXELS / np.prod(candidate.size_hw), *SAMPLE_ROWS))
-    sample = np.sort(np.random.default_rng(settings.seed).permutation(len(plan.dataset))[:count])
+    shuffled = np.random.default_rng(settings.seed).permutation(len(plan.dataset))
+    sample = np.sort(shuffled[:count])
 
     card, held = bare_card(candidate, network), plan.dataset.take(trial.rows)
     calibration = calibrate(held, trial.outputs, trial.labels, candidate.scale, card.file_rule, settings.max_escape)
@@ -71,7 +72,8 @@ def ship(trial: Trial, network: Network) -> Shipment:
         _align_to_folds(calibration, trial, network)
     gain, offset, thresholds = calibration
     thresholds.heat.update(calibrate_heat(network, examples, sample[::3], plain=not settings.signed_heat))
-    familiar = fit_familiarity(network, vitals_for(network, candidate.size_hw, plan.view.channels), examples, sample)
+    own_vitals = vitals_for(network, candidate.size_hw, plan.view.channels)
+    familiar = fit_familiarity(network, own_vitals, examples, shuffled, count, score_all=plan.test is None)
     shipped = Shipped(network, gain, offset, familiar.vitals, familiar.novelty)
     graph = to_onnx(shipped, next(examples.in_order(sample[:1])))
 
@@ -79,13 +81,11 @@ def ship(trial: Trial, network: Network) -> Shipment:
     used = {key: value for key, value in msgspec.to_builtins(settings).items() if key not in _LOCAL_SETTINGS}
     card = structs.replace(
         card,
-        thresholds=thresholds,
+        thresholds=structs.replace(thresholds, reject_novelty=familiar.reject_novelty),
         vitals={key: tuple(np.quantile([one[key] for one in measures], [0.01, 0.99]).tolist()) for key in measures[0]},
         settings=used | {"steps": trial.record.step, "threads": torch.get_num_threads()},
         fingerprints=np.unique(plan.fingerprints).tobytes(),
         versions={library: version(library) for library in LIBRARIES},
     )
     check_parity(shipped, Model(seal(graph, card)).graph, examples.in_order(sample[:: 1 + len(sample) // 16]))
-    novelty = np.zeros(len(plan.dataset))
-    novelty[sample] = familiar.held_out
-    return Shipment(graph, card, novelty)
+    return Shipment(graph, card, familiar.held_out)

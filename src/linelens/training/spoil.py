@@ -28,6 +28,19 @@ def _blurred(picture: np.ndarray, random: Random) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), sigma).reshape(picture.shape)
 
 
+def _smeared(picture: np.ndarray, random: Random) -> np.ndarray:
+    """Out of focus, or moving. That happens before the sensor adds its noise, so the noise stays sharp."""
+    reach = random.uniform(1.5, 3 + min(picture.shape[:2]) / 60)
+    if random.random() < 0.6:
+        soft = cv2.GaussianBlur(picture, (0, 0), reach)
+    else:
+        length = round(4 * reach)
+        soft = cv2.blur(picture, (length, 1) if random.integers(2) else (1, length))
+    own = np.median(np.abs(np.diff(np.diff(picture, axis=0), axis=1))) / 1.35  # the noise's deviation, if Gaussian
+    noise = random.uniform(0.5, 1.2) * own + random.uniform(0, 2)
+    return soft.reshape(picture.shape) + random.standard_normal(picture.shape, np.float32) * noise
+
+
 def _noisy(picture: np.ndarray, random: Random) -> np.ndarray:
     base = picture if random.random() < 0.3 else random.uniform(60, 200)
     return base + random.standard_normal(picture.shape, np.float32) * random.uniform(15 + 25 * (base is picture), 80)
@@ -78,6 +91,6 @@ def _glow(picture: np.ndarray, random: Random) -> np.ndarray:
 
 
 SPOILERS: tuple[Change, ...] = (
-    *(_dark, _bright, _flat, _blurred, _noisy, _covered),
+    *(_dark, _bright, _flat, _blurred, _smeared, _noisy, _covered),
     *(_surface, _empty, _objects, _glow),
 )
