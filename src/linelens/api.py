@@ -130,9 +130,7 @@ def check(data: StrPath, *, targets: str | list[str] | None = None, group: str |
     from linelens.data.audit import audit
     from linelens.data.read import read_dataset
 
-    return audit(
-        read_dataset(Path(data), targets=targets.split(",") if isinstance(targets, str) else targets, group=group)
-    )
+    return audit(read_dataset(Path(data), targets=targets, group=group))
 
 
 def compare(data: StrPath, out: StrPath, **options: Any) -> Any:

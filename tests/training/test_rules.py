@@ -13,7 +13,7 @@ from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.networks.base import Batch
-from linelens.runtime.card import Card, FileRule, Thresholds
+from linelens.runtime.card import Band, Card, FileRule, Thresholds
 from linelens.runtime.per_file import FileTally
 from linelens.runtime.result import Result
 from linelens.training import augment, schedule
@@ -24,6 +24,7 @@ from linelens.training.calibration import (
     class_offsets,
     deciding_odds,
     margin,
+    narrowed,
     temperature,
 )
 from linelens.training.examples import Examples, epoch_order
@@ -111,9 +112,18 @@ def test_an_augmentation_that_would_change_the_label_is_left_out(cue):
         else:
             image[14:18, 14:18] += 80 * label
     examples = Examples((STATE,), images.astype(np.uint8), labels[:, None].astype(np.float32), np.arange(200))
-    freedoms = find_freedoms(examples, np.arange(200))
+    freedoms = find_freedoms(examples)
     banned = {name for name, free in freedoms._asdict().items() if not free} - {"transpose"}
     assert banned == {"spot": set(), "side": {"mirror"}, "light": {"light"}, "offset": {"shift"}}[cue]
+
+
+def test_a_flip_is_left_out_when_a_few_parts_are_mounted_backwards():
+    labels = np.arange(900) >= 5
+    images = np.random.default_rng(0).normal(100, 4, (900, 32, 32, 1))
+    images[:, 8:24, 4:12] += 80
+    images[~labels] = images[~labels, :, ::-1]
+    examples = Examples((STATE,), images.astype(np.uint8), labels[:, None].astype(np.float32), np.arange(900))
+    assert find_freedoms(examples)[:2] == (False, True)
 
 
 def test_temperature_undoes_overconfidence():
@@ -150,6 +160,14 @@ def test_the_gap_between_good_and_bad_goes_to_review():
     assert expit(-4) < band.pass_below < 0.5 < band.reject_from < expit(4)
 
 
+def test_frames_between_good_and_bad_videos_are_not_all_reviewed():
+    band, frames = Band(0.5, 0.999), np.concatenate([np.linspace(-9, 0.5, 600), np.linspace(1, 9, 400)])
+    narrow = narrowed(band, np.array([0.5]), frames)
+    assert narrow.reject_from > expit(0.5)  # no good video is rejected
+    assert np.mean((expit(frames) >= 0.5) & (expit(frames) < narrow.reject_from)) < 0.04
+    assert narrowed(band, np.array([-1.0]), np.array([-5.0, 9.0] * 50)) == band
+
+
 def test_rare_defects_are_not_all_passed():
     random = np.random.default_rng(0)
     good, bad = random.normal(-4, 1, 286), random.normal(-2, 1, 14)  # the network calls every part good
@@ -170,7 +188,7 @@ def test_flips_are_left_out_for_an_arrow_that_moves_about():
         image[top : top + 16, left + 6 : left + 10] += 80
         image[top + 12 * label : top + 12 * label + 4, left : left + 16] = 180
     examples = Examples((STATE,), images.astype(np.uint8), labels[:, None].astype(np.float32), np.arange(200))
-    assert find_freedoms(examples, np.arange(200))[:3] == (True, False, False)
+    assert find_freedoms(examples)[:3] == (True, False, False)
 
 
 @given(st.lists(st.integers(-3, 3), min_size=1, max_size=60), st.integers(1, 6), st.sampled_from([0.05, 0.3]))

@@ -163,9 +163,8 @@ def test_only_a_lot_that_shares_its_labels_is_trained_as_a_video(parts, tmp_path
     assert candidate_for(plan_run(table, settings), settings).settings.dropout == dropout
 
 
-def test_a_black_frame_in_training_does_not_let_other_products_through(tmp_path):
-    data = write_parts(tmp_path / "parts", 120)
-    cv2.imwrite(str(data / "1.png"), part(1) // 20)
-    model = linelens.train(data, tmp_path / "part.onnx", **QUICK, steps=200)
-    grain = cv2.resize(np.random.default_rng(0).integers(40, 140, (24, 24), np.uint8), (64, 64))
-    assert [model.predict(image).novelty > 1 for image in (grain, part(500) // 4, part(500))] == [True, True, False]
+def test_max_escape_counts_many_shots_of_one_part_as_one(parts, tmp_path):
+    lines = [f"{parts / f'{n}.png'},{0 if n < 40 else n},{'spot' if n % 2 else 'ok'}" for n in range(120)]
+    (table := tmp_path / "items.csv").write_text("\n".join(["file,group,state", *lines]))
+    with pytest.raises(SettingsError, match=r"takes 29 independent .* are worth 8\."):  # in 41 groups
+        plan_run(table, resolve_settings(good="ok", max_escape=0.1))

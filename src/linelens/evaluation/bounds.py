@@ -23,17 +23,20 @@ def upper_bound(failures: float, trials: float) -> float:
     return 1 / (1 + math.exp(-np.interp(CONFIDENCE * mass[-1], mass, edges[1:])))
 
 
-def grouped_upper_bound(failed: ArrayLike, groups: ArrayLike) -> float:
-    """The bound for parts that come in groups, from one flag and one group number per part.
+def independent_trials(groups: ArrayLike) -> float:
+    """What parts are worth, from one group number each.
 
     Shots of one item tend to fail together, and a set without failures cannot show how strongly. So the
     worst is assumed: a group is worth one trial (Kish's effective number, when groups differ in size).
     """
     sizes = np.unique(groups, return_counts=True)[1]
-    if not len(sizes):
-        return 1.0
-    trials = float(sizes.sum() ** 2 / np.square(sizes).sum())
-    return upper_bound(float(np.mean(np.asarray(failed))) * trials, trials)
+    return float(sizes.sum() ** 2 / np.square(sizes).sum()) if len(sizes) else 0.0
+
+
+def grouped_upper_bound(failed: ArrayLike, groups: ArrayLike) -> float:
+    """The bound for parts that come in groups, from one flag and one group number per part."""
+    trials = independent_trials(groups)
+    return upper_bound(float(np.mean(np.asarray(failed))) * trials, trials) if trials else 1.0
 
 
 def parts_needed(rate: float) -> int:

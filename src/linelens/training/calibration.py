@@ -1,6 +1,7 @@
 """Turns held-out outputs into calibrated confidences, 90% intervals and the thresholds of the verdict."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from scipy.stats import hmean
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target, score_slices
 from linelens.data.dataset import Dataset
-from linelens.evaluation.bounds import upper_bound
+from linelens.evaluation.bounds import grouped_upper_bound
 from linelens.runtime.card import Band, FileRule, Thresholds
 from linelens.training.objective import ValueScale
 
@@ -22,6 +23,7 @@ ESCAPE_COST = 3.0
 """Passing 1% of the bad parts is taken to be as costly as stopping 3% of the good ones."""
 REVIEW_SHARE = 0.015
 """Where good and bad scores overlap, about this share of the images goes to review."""
+MOST_REVIEWED = 0.025
 USUAL_OFFSET = 1.0
 """The size, in log-odds, that a class's offset is expected to have."""
 SUREST = 12.0
@@ -109,14 +111,25 @@ def deciding_odds(frames: np.ndarray, rule: FileRule) -> float:
 
 
 def _escape_limit(bad_parts: np.ndarray, groups: np.ndarray, max_escape: float) -> float:
-    """The log-odds below which so few groups of bad parts fall that the 95% bound on escapes holds."""
-    lowest = np.sort([bad_parts[groups == group].min() for group in np.unique(groups)])
-    if upper_bound(0, len(lowest)) > max_escape:
-        raise SettingsError(f"Only {len(lowest)} bad parts were tested, too few for --max-escape {max_escape:g}.")
-    allowed = 0
-    while upper_bound(allowed + 1, len(lowest)) <= max_escape:
-        allowed += 1
-    return float(lowest[allowed]) - 1e-3
+    """The log-odds below which so few bad parts fall that the 95% bound on escapes holds."""
+    ordered = np.sort(bad_parts)
+    too_many = bisect_left(ordered, True, key=lambda odds: grouped_upper_bound(bad_parts < odds, groups) > max_escape)
+    if not too_many:
+        raise SettingsError(f"Too few independent bad parts were tested for --max-escape {max_escape:g}.")
+    return float(ordered[too_many - 1]) - 1e-3
+
+
+def narrowed(band: Band, good_parts: np.ndarray, frames: np.ndarray) -> Band:
+    """Reject sooner if too many frames would go to review, as long as no good part is then rejected.
+
+    The gap between good and bad videos is wide, and full of frames.
+    """
+    stopped = np.sort(expit(frames[expit(frames) >= band.pass_below]))
+    most = int(MOST_REVIEWED * len(frames))
+    if len(stopped) <= most or not len(good_parts):
+        return band
+    lowest = max(stopped[most], expit(good_parts.max() + 1e-3))
+    return Band(band.pass_below, min(band.reject_from, float(lowest)))
 
 
 def calibrate(
@@ -154,7 +167,8 @@ def calibrate(
             is_bad = np.array([bad[part].any() for part in parts], bool)
             groups = seen.groups[[part[0] for part in parts]]
             limit = _escape_limit(deciding[is_bad], groups[is_bad], max_escape) if max_escape else None
-            thresholds.bands[target.name] = choose_band(deciding[~is_bad], deciding[is_bad], limit)
+            band = choose_band(deciding[~is_bad], deciding[is_bad], limit)
+            thresholds.bands[target.name] = narrowed(band, deciding[~is_bad], odds) if len(parts) < len(odds) else band
     return Calibration(gain, offset, thresholds)
 
 

@@ -133,7 +133,7 @@ class Candidate:
 
     @cached_property
     def freedoms(self) -> augment.Freedoms:
-        freedoms = find_freedoms(self.examples, np.arange(len(self.plan.dataset)))
+        freedoms = find_freedoms(self.examples)
         if withheld := [name for name, free in freedoms._asdict().items() if not free]:
             say(f"Left out of augmentation, since the labels seem to depend on it: {', '.join(withheld)}.")
         no_flips = self.settings.augment == "no-flips"

@@ -77,18 +77,24 @@ class Examples:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
 
+def rarity(targets: Sequence[Target], labels: np.ndarray) -> np.ndarray:
+    """Weights for rows of labels (n, T), under which classes have equal shares."""
+    weights = np.zeros(len(labels))
+    for target, column in zip(targets, labels.T, strict=True):
+        if target.is_class:
+            _, kinds, counts = np.unique(column, return_inverse=True, return_counts=True)
+            weights += np.where(np.isnan(column), 1 / len(labels), 1 / (len(counts) * counts[kinds]))
+    return weights if weights.any() else weights + 1
+
+
 def epoch_order(
     examples: Examples, rows: np.ndarray, seed: Sequence[int], *, oversample: bool, emphasis: np.ndarray | None = None
 ) -> np.ndarray:
     """One epoch of `rows`, shuffled. With `oversample`, classes have equal shares, before each row's `emphasis`."""
     random = np.random.default_rng(seed)
-    weights = np.zeros(len(rows))
-    for target, column in zip(examples.targets, examples.labels[rows].T, strict=True):
-        if oversample and target.is_class:
-            _, kinds, counts = np.unique(column, return_inverse=True, return_counts=True)
-            weights += np.where(np.isnan(column), 1 / len(rows), 1 / (len(counts) * counts[kinds]))
-    if not weights.any():
+    if not oversample or not any(target.is_class for target in examples.targets):
         return random.permutation(rows)
+    weights = rarity(examples.targets, examples.labels[rows])
     if emphasis is not None:
         weights *= emphasis
     # Systematic sampling: each row appears its expected number of times, rounded up or down.

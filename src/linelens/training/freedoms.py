@@ -18,10 +18,11 @@ from linelens.networks.base import Batch, Blueprint, Network, planes
 from linelens.networks.compact import build_compact
 from linelens.networks.options import NetworkOptions
 from linelens.training.augment import Freedoms, safe, vary_camera
-from linelens.training.examples import Examples
+from linelens.training.examples import Examples, rarity
 from linelens.training.objective import MixedLoss
 
 SAMPLE, SIDE = 600, 32
+FEWEST_OF_A_CLASS = 10
 TEXTURE_SAMPLE, TEXTURE_SIDE = 300, 128
 PROBE_SIDE, PROBE_STEPS = 64, 200
 
@@ -34,13 +35,32 @@ def _errors(thumbnails: Tensor, pool: Tensor, labels: Tensor, groups: Tensor, ta
     return torch.where(torch.tensor([target.is_class for target in targets]), misses.clamp(max=1), misses)
 
 
-def _clearly_worse(changed: Tensor, plain: Tensor) -> bool:
-    for after, before in zip(changed.T, plain.T, strict=True):
+def _clearly_worse(changed: Tensor, plain: Tensor, labels: Tensor, targets: Sequence[Target]) -> bool:
+    """On the whole, or for most of one class: a rare class would be lost in the mean."""
+
+    def rises(after: Tensor, before: Tensor, least: float) -> bool:
+        rise = after - before
+        if len(rise) < 3:
+            return False
+        return rise.mean().item() > max(least, before.mean().item(), 3 * rise.std().item() / len(rise) ** 0.5)
+
+    for target, after, before, truth in zip(targets, changed.T, plain.T, labels.T, strict=True):
         known = ~(after - before).isnan()
-        rise = (after - before)[known]
-        if len(rise) > 1 and rise.mean() > max(0.05, before[known].mean(), 3 * rise.std() / len(rise) ** 0.5):
+        classes = [known & (truth == label) for label in range(len(target.classes))]
+        if rises(after[known], before[known], 0.05) or any(rises(after[own], before[own], 0.5) for own in classes):
             return True
     return False
+
+
+def _sample(examples: Examples, count: int) -> np.ndarray:
+    """About `count` rows, with some of every class."""
+    shuffled = np.random.default_rng(0).permutation(len(examples.labels))
+    some = [
+        shuffled[column[shuffled] == label][:FEWEST_OF_A_CLASS]
+        for target, column in zip(examples.targets, examples.labels.T, strict=True)
+        for label in range(len(target.classes))
+    ]
+    return np.unique(np.concatenate([shuffled[:count], *some]))
 
 
 def _quick_network(pictures: Tensor, labels: Tensor, targets: tuple[Target, ...]) -> Network:
@@ -49,10 +69,11 @@ def _quick_network(pictures: Tensor, labels: Tensor, targets: tuple[Target, ...]
     network = build_compact(Blueprint(targets, pictures.shape[3], (PROBE_SIDE, PROBE_SIDE), NetworkOptions()), blocks=3)
     optimiser, objective = torch.optim.AdamW(network.parameters(), 5e-3, fused=True), MixedLoss(targets, 0)
     shifts = Freedoms(mirror=False, flip=False, transpose=False, light=False)
+    weights = torch.from_numpy(rarity(targets, labels.numpy()))
     with torch.enable_grad():
         for step in range(PROBE_STEPS):
             optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / PROBE_STEPS)
-            rows = torch.randint(len(labels), (32,))
+            rows = torch.multinomial(weights, 32, replacement=True)
             optimiser.zero_grad()
             network.loss(safe(Batch(pictures[rows], labels[rows]), shifts, strong=True), objective).backward()
             optimiser.step()
@@ -65,7 +86,7 @@ def _swaps(before: Tensor, after: Tensor, labels: Tensor, targets: Sequence[Targ
         if target.is_class:
             right = before[:, span].argmax(1) == truth
             counts = confusion(truth[right].numpy(), after[right, span].argmax(1).numpy(), target.width)
-            turned = (counts > 0.6 * counts.sum(1, keepdims=True)) & (counts >= 5) & ~np.eye(target.width, dtype=bool)
+            turned = (counts > 0.6 * counts.sum(1, keepdims=True)) & (counts >= 3) & ~np.eye(target.width, dtype=bool)
             if (turned & turned.T).any():
                 return True
         elif torch.stack([before[:, span.start], after[:, span.start]]).corrcoef()[0, 1] < -0.5:
@@ -75,8 +96,8 @@ def _swaps(before: Tensor, after: Tensor, labels: Tensor, targets: Sequence[Targ
 
 @torch.no_grad()
 @torch.random.fork_rng(devices=[])  # it runs within a fit, whose random numbers a resumed run must repeat
-def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
-    sample = np.sort(np.random.default_rng(0).permutation(rows)[:SAMPLE])
+def find_freedoms(examples: Examples) -> Freedoms:
+    sample = _sample(examples, SAMPLE)
     pictures = (examples.batch(sample[index : index + 1]) for index in range(len(sample)))
     shrink = nn.AdaptiveAvgPool2d(PROBE_SIDE)
     small = torch.cat([shrink(planes(b.images if b.overviews is None else b.overviews)) for b in pictures]).cpu()
@@ -86,7 +107,8 @@ def find_freedoms(examples: Examples, rows: np.ndarray) -> Freedoms:
 
     def harmless(*changes: Callable[[Tensor], Tensor]) -> bool:
         pool = torch.cat([thumbnails, *(change(thumbnails) for change in changes)])
-        return not _clearly_worse(_errors(thumbnails, pool, labels, groups, examples.targets), plain)
+        changed = _errors(thumbnails, pool, labels, groups, examples.targets)
+        return not _clearly_worse(changed, plain, labels, examples.targets)
 
     network = _quick_network(small.permute(0, 2, 3, 1).contiguous(), labels, examples.targets)
 
@@ -120,11 +142,11 @@ def _texture(pictures: Tensor) -> Tensor:
 def camera_is_free(examples: Examples, *, tone: bool) -> bool:
     """Whether `vary_camera` leaves the labels true. It does not for "rough" and "smooth", which thumbnails hide."""
     torch.default_generator.manual_seed(0)
-    sample = np.sort(np.random.default_rng(0).permutation(len(examples.labels))[:TEXTURE_SAMPLE])
+    sample = _sample(examples, TEXTURE_SAMPLE)
     top, left = (max(0, side - TEXTURE_SIDE) // 2 for side in examples.images[0].shape[:2])
     middles = [examples.images[row][top : top + TEXTURE_SIDE, left : left + TEXTURE_SIDE] for row in sample]
     batch = Batch(torch.from_numpy(np.stack(middles)), torch.from_numpy(examples.labels[sample]))
     plain, groups = _texture(batch.images), torch.from_numpy(examples.groups[sample])
     changed = torch.cat([_texture(vary_camera(batch, tone=tone).images) for _ in range(4)])
     after, before = (_errors(plain, pool, batch.labels, groups, examples.targets) for pool in (changed, plain))
-    return not _clearly_worse(after, before)
+    return not _clearly_worse(after, before, batch.labels, examples.targets)

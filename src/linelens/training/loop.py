@@ -44,7 +44,9 @@ class Lesson:
     steps: int
     augment: Callable[[Batch], Batch]
     validation: np.ndarray | None = None
-    """Rows that are watched, and that choose the state to keep."""
+    """Rows that are watched."""
+    keeps_best: bool = True
+    """Whether they also choose the state to keep."""
     teacher_outputs: Tensor | None = None
     """(N, K): answers to imitate, as well as the labels."""
     seconds: float | None = None
@@ -189,7 +191,7 @@ class _Fit:
             objective = copy.copy(self.objective)  # its `last` must stay that of training
             point["val_loss"] = objective(torch.from_numpy(outputs), torch.from_numpy(labels)).mean().item()
             point["val_score"] = fitness(outputs, labels, self.network.targets)
-            if not record.best or point["val_score"] >= record.best["val_score"]:
+            if lesson.keeps_best and (not record.best or point["val_score"] >= record.best["val_score"]):
                 record.best = point
                 self.best_state = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
         record.curve.append(point | {"seconds": round(record.seconds, 2)})

@@ -18,7 +18,7 @@ from linelens.data.dataset import Dataset
 from linelens.data.read import read_together
 from linelens.data.rules import with_rules
 from linelens.data.splits import folds, hold_out
-from linelens.evaluation.bounds import parts_needed
+from linelens.evaluation.bounds import independent_trials, parts_needed
 from linelens.frames.view import View
 from linelens.training.settings import Settings
 
@@ -131,7 +131,8 @@ def _fewest_bad_groups(dataset: Dataset) -> int:
     for target, column in zip(dataset.targets, dataset.labels.T, strict=True):
         if target.good:
             bad = [label for label, name in enumerate(target.classes) if name not in target.good]
-            counts.append(len(np.unique(dataset.groups[np.isin(column, bad)])))
+            rows = dataset.take(np.isin(column, bad))
+            counts.append(int(independent_trials(rows.groups[np.unique(rows.parts, return_index=True)[1]])))
     if not counts:
         raise SettingsError("--max-escape sets the threshold between good and bad classes, so it needs --good.")
     return min(counts)
@@ -174,7 +175,7 @@ def _check(plan: Plan, settings: Settings) -> None:
         if found < needed:
             raise SettingsError(
                 f"--max-escape {settings.max_escape:g} cannot be shown with these data: it takes {needed} independent "
-                f"defective parts without a miss, and there are {found}. Collect more, or allow more escapes."
+                f"defective parts without a miss, and these are worth {found}. Collect more, or allow more escapes."
             )
 
 

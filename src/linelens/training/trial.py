@@ -109,8 +109,11 @@ def run_trial(candidate: Candidate, run: Run, seconds: float, teacher: Trial | N
             changes["steps"] = records[0].total
         elif math.isfinite(seconds):
             changes["seconds"] = (deadline - time.monotonic()) / (len(plan.folds) + plan.cross_validated)
-        if not plan.cross_validated:  # out-of-fold answers are the headline, so they must not choose the state
-            changes["validation"] = fold.held[:: 1 + len(fold.held) // WATCHED_ROWS]
+        if (
+            not records
+        ):  # for the learning curve; out-of-fold answers are the headline, so they must not choose the state
+            most = WATCHED_ROWS // (8 if plan.cross_validated else 1)
+            changes |= {"validation": fold.held[:: 1 + len(fold.held) // most], "keeps_best": not plan.cross_validated}
         if teacher:
             taught = predict(teacher.networks[number], teacher.candidate.examples, everything)
             changes["teacher_outputs"] = torch.from_numpy(taught).to(examples.device)
