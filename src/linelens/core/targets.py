@@ -50,6 +50,11 @@ def score_slices(targets: Sequence[Target]) -> list[slice]:
     return slices
 
 
+def is_mixed(targets: Sequence[Target]) -> bool:
+    """Whether there are both classes and values, whose losses can be balanced."""
+    return len({target.is_class for target in targets}) == 2
+
+
 def can_pass(targets: Sequence[Target]) -> bool:
     """Whether there is a rule for passing. Limits alone are one only when there are no classes."""
     if any(target.is_class for target in targets):

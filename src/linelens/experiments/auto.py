@@ -12,6 +12,7 @@ from linelens.core.layout import aligned
 from linelens.core.targets import score_slices
 from linelens.experiments.choice import Errors, Gap, errors, gap
 from linelens.networks.registry import family_of
+from linelens.networks.trimmed import SOURCE
 from linelens.runtime.card import FileRule
 from linelens.training.calibration import calibrate
 from linelens.training.candidate import Candidate, candidate_for, enlarged, shrunk
@@ -21,6 +22,8 @@ from linelens.training.settings import Settings
 from linelens.training.trial import Run, Trial, run_trial
 
 REFERENCE = "trimmed"
+REFERENCE_FOR_VALUES = SOURCE
+"""A size, a place or a setting shows in the whole scene, which only the last stages see."""
 LARGE_PIXELS = 2_000_000
 """Below this, the reference can afford the image at half size or more. From here on, scouts are tried."""
 
@@ -71,12 +74,13 @@ def _entries(plan: Plan, settings: Settings) -> list[Entry]:
     large = plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS
     size = shrunk(plan.crop_hw, 1, LARGE_PIXELS // (10 if large else 4))
     size = settings.size or enlarged(size, family_of(REFERENCE).min_pixels)
-    reference = candidate_for(plan, settings, model=REFERENCE, size=size)
+    model = REFERENCE if all(target.is_class for target in plan.dataset.targets) else REFERENCE_FOR_VALUES
+    reference = candidate_for(plan, settings, model=model, size=size)
     reference.build()  # missing weights stop the run now, not after the others have trained
     shares = [(reference, 4.0)]
     # A second size is worth its time if the first is slow to train, or if few images leave time over.
     if not settings.size and not large and size[0] * size[1] > (70_000 if plan.cross_validated else 200_000):
-        shares.append((candidate_for(plan, settings, model=REFERENCE, size=shrunk(size, 2, LARGE_PIXELS)), 1.3))
+        shares.append((candidate_for(plan, settings, model=model, size=shrunk(size, 2, LARGE_PIXELS)), 1.3))
     if not settings.size and large:
         shares.append((candidate_for(plan, settings, model="scouts"), 8.0))
     shares.append((candidate_for(plan, settings, model="compact"), 1.0 if plan.cross_validated else 2.5))

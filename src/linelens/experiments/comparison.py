@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from linelens.core.layout import Table, aligned, number
-from linelens.core.targets import Target
+from linelens.core.targets import Target, is_mixed
 from linelens.core.threads import available_cores
 from linelens.evaluation import charts, pages
 from linelens.evaluation.scores import ClassScore, Scores
@@ -169,7 +169,7 @@ class Comparison:
         keys = [*_SETTINGS, *(_SETTINGS_OF_AGENTS if done.settings.get("agents") else ()), *row.settings]
         if family_of(done.settings["model"]).fine_tunes:
             keys.append("pretrained")
-        if len({target.is_class for target in row.own(self.targets)}) == 2:
+        if is_mixed(row.own(self.targets)):
             keys.append("balance")
         ran = {key: _cell(done.settings[key]) for key in keys if key in done.settings}
         if done.curves:

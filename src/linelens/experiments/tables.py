@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from linelens.core.errors import SettingsError
-from linelens.core.targets import Target
+from linelens.core.targets import Target, is_mixed
 
 BASELINES = tuple(
     f"{features}+{learner}"
@@ -111,7 +111,7 @@ def _weld_table(targets: Sequence[Target]) -> list[Row]:
         Row("R", {"balance": 0.0}, learns="values", paper=_WELD_FIGURES["R"]),
         *(_model_row(name, "weld-paper") for name in BASELINES),
     ]
-    mixed = len({target.is_class for target in targets}) == 2
+    mixed = is_mixed(targets)
     return [row for row in rows if row.own(targets) and (mixed or row.learns != "all")]
 
 

@@ -10,7 +10,15 @@ from torch import Tensor, nn
 
 from linelens.core.errors import SettingsError
 from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, defect_logit
-from linelens.networks.policy import fresh_share, paper_reward, paper_surrogate, policy_loss, value_at
+from linelens.networks.policy import (
+    fresh_share,
+    paper_reward,
+    paper_surrogate,
+    policy_loss,
+    value_at,
+    vote_gains,
+    vote_loss,
+)
 from linelens.networks.team import Team, Walk
 
 START_JITTER_PX = 2
@@ -86,10 +94,9 @@ class Agents(Network):
         walk = self.team(images, self.starts + jitter)
         votes = walk.outputs.mean(1)  # (B, T, K)
         losses = torch.stack([objective(vote, labels) for vote in votes.unbind(1)], 1)  # (B, T)
-        loss = losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
         if batch.masks is None:
-            rewards = -losses.diff(dim=1, prepend=losses[:, :1])[:, None]  # what each step did for the vote
+            rewards = vote_gains(losses)
         else:
             guide = self.guide.expand(len(images), 1, -1, -1)
             rewards = value_at(guide, walk, self.size_hw) * fresh_share(walk)
-        return loss + 0.3 * policy_loss(walk, rewards, self.options)
+        return vote_loss(losses, self.options) + 0.3 * policy_loss(walk, rewards, self.options)

@@ -28,6 +28,16 @@ def paper_surrogate(walk: Walk, reward: Tensor) -> Tensor:
     return walk.log_chances.sum((1, 2)) * reward.detach() + reward  # Eq. 20 sums over agents and steps
 
 
+def vote_loss(losses: Tensor, options: NetworkOptions) -> Tensor:
+    """One loss from those (B, T) of the vote after each step."""
+    return losses[:, -1].mean() + (0.3 * losses.mean() if options.step_losses else 0)
+
+
+def vote_gains(losses: Tensor) -> Tensor:
+    """Rewards (B, 1, T): what each step did for the vote."""
+    return -losses.diff(dim=1, prepend=losses[:, :1])[:, None]
+
+
 def policy_loss(walk: Walk, rewards: Tensor, options: NetworkOptions) -> Tensor:
     """REINFORCE for rewards (B, N or 1, T) earned at each window. A move is credited with all that follows it."""
     if walk.log_chances is None or walk.entropy is None:

@@ -43,7 +43,7 @@ FAMILIES = {
     ),
     "scouts": Family(Scouts, _schedule(30, 8, 4e-3, agents=16, moves=2, window=48), None, 0, (1000, 4000), True),
 }
-BACKBONE = Family(build_backbone, _schedule(12, 16, 1e-3), 1, 200_000, (400, 6000), fine_tunes=True)
+BACKBONE = Family(build_backbone, _schedule(12, 16, 1e-3), 1, 200_000, (1000, 6000), fine_tunes=True)
 
 
 def family_of(model: str) -> Family:

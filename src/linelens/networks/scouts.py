@@ -23,7 +23,7 @@ from linelens.networks.base import (
 )
 from linelens.networks.compact import PATCH
 from linelens.networks.locators import build_locator
-from linelens.networks.policy import policy_loss
+from linelens.networks.policy import policy_loss, vote_gains, vote_loss
 from linelens.networks.team import FEATURES, Team, Walk
 from linelens.networks.uncut import Uncut
 
@@ -172,8 +172,7 @@ class Scouts(Network):
         losses = torch.stack(
             [objective(self._vote(outputs[:, :, : step + 1]), batch.labels) for step in range(outputs.shape[2])], 1
         )
-        loss = loss + losses[:, -1].mean() + (0.3 * losses.mean() if self.options.step_losses else 0)
-        loss = loss + 0.1 * policy_loss(walk, -losses.diff(dim=1, prepend=losses[:, :1])[:, None], self.options)
+        loss = loss + vote_loss(losses, self.options) + 0.1 * policy_loss(walk, vote_gains(losses), self.options)
         alarm = defect_logit(outputs[:, :, 0], self.targets)
         if alarm is not None and batch.masks is not None:
             loss = loss + _start_loss(alarm, cells, drawn, good)

@@ -8,6 +8,7 @@ import torch
 from msgspec import Struct, structs
 
 from linelens.core.console import say
+from linelens.core.targets import is_mixed
 from linelens.jobs.pool import Pool
 from linelens.training.candidate import Candidate, candidate_for
 from linelens.training.loop import fit, predict
@@ -60,7 +61,7 @@ def settle_balance(candidate: Candidate, run: Run, seconds: float) -> list[dict[
     if settings.balance != "pso":
         return []
     search: list[dict[str, Any]] = []
-    if len({target.is_class for target in plan.dataset.targets}) == 1:
+    if not is_mixed(plan.dataset.targets):
         say("There is nothing for PSO to balance: that takes both class and value targets.")
     else:
         data, key, until = plan.sources, plan.key, run.seconds_left - seconds
