@@ -72,9 +72,11 @@ class Outcome:
 def _entries(plan: Plan, settings: Settings) -> list[Entry]:
     """The candidates, from the one that is usually most accurate on such data to the least."""
     large = plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS
-    size = shrunk(plan.crop_hw, 1, LARGE_PIXELS // (10 if large else 4))
+    values = not all(target.is_class for target in plan.dataset.targets)
+    # Values gain more from many steps than from fine detail.
+    size = shrunk(plan.crop_hw, 1, LARGE_PIXELS // (10 if large or values else 4))
     size = settings.size or enlarged(size, family_of(REFERENCE).min_pixels)
-    model = REFERENCE if all(target.is_class for target in plan.dataset.targets) else REFERENCE_FOR_VALUES
+    model = REFERENCE_FOR_VALUES if values else REFERENCE
     reference = candidate_for(plan, settings, model=model, size=size)
     reference.build()  # missing weights stop the run now, not after the others have trained
     shares = [(reference, 4.0)]

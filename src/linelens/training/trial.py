@@ -20,6 +20,7 @@ from linelens.networks.registry import family_of
 from linelens.training.candidate import Candidate
 from linelens.training.examples import Examples
 from linelens.training.loop import Record, fit, predict
+from linelens.training.plan import Fold
 from linelens.training.teacher import teacher_masks
 
 FEW_STEPS = 100
@@ -97,6 +98,14 @@ def _fit(
     return network, record
 
 
+def _watched(candidate: Candidate, fold: Fold) -> np.ndarray:
+    """The held rows that the learning curve shows: not those of a class that the fold cannot learn."""
+    examples, most = candidate.examples, WATCHED_ROWS // (8 if candidate.plan.cross_validated else 1)
+    unfair = np.isnan(fold.testable(examples.targets, examples.labels)) & ~np.isnan(examples.labels[fold.held])
+    rows = fold.held if unfair.any(1).all() else fold.held[~unfair.any(1)]
+    return rows[:: 1 + len(rows) // most]
+
+
 def run_trial(candidate: Candidate, run: Run, seconds: float, teacher: Trial | None = None) -> Trial:
     """Fit every fold, leaving enough of `seconds` for `final_network`. A `teacher` is distilled, fold by fold."""
     plan, deadline = candidate.plan, time.monotonic() + seconds
@@ -109,11 +118,8 @@ def run_trial(candidate: Candidate, run: Run, seconds: float, teacher: Trial | N
             changes["steps"] = records[0].total
         elif math.isfinite(seconds):
             changes["seconds"] = (deadline - time.monotonic()) / (len(plan.folds) + plan.cross_validated)
-        if (
-            not records
-        ):  # for the learning curve; out-of-fold answers are the headline, so they must not choose the state
-            most = WATCHED_ROWS // (8 if plan.cross_validated else 1)
-            changes |= {"validation": fold.held[:: 1 + len(fold.held) // most], "keeps_best": not plan.cross_validated}
+        if not records:  # out-of-fold answers are the headline, so they must not choose the state
+            changes |= {"validation": _watched(candidate, fold), "keeps_best": not plan.cross_validated}
         if teacher:
             taught = predict(teacher.networks[number], teacher.candidate.examples, everything)
             changes["teacher_outputs"] = torch.from_numpy(taught).to(examples.device)
