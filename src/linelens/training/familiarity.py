@@ -23,7 +23,10 @@ FEWEST_GOOD = 12
 """With fewer good images, or only one group of them, the bad ones count as ordinary too."""
 SAMPLED_DEFECTS = 300
 PROBE_SCALE = 20.0
-"""Log-odds per unit of novelty."""
+"""Log-odds per unit of novelty, at most."""
+STEEPEST = 2.0
+"""Novelty per log-odds, at most: more would magnify rounding errors."""
+PROBE_ROOM = 2.0
 LOWEST_ALARM = -1.5
 """A probe's threshold in log-odds, unless ordinary images score higher."""
 SPOILED_PIXELS, SPOILED_IMAGES = 10_000_000, (50, 150)
@@ -36,7 +39,7 @@ class Familiarity(NamedTuple):
     reject_novelty: float
     """What the known defects reach."""
     held_out: np.ndarray
-    """Each row's novelty, from a check that was fitted without it; 0 if it was not scored."""
+    """Each row's novelty, from a check that was fitted without it; NaN if it was not scored."""
 
 
 def _drift(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -125,8 +128,11 @@ def vitals_for(network: Network, size_hw: tuple[int, int], channels: int) -> Vit
     return Vitals(channels, (size_hw[0] // factor, size_hw[1] // factor), any_size=bool(network.overview_factor))
 
 
-def _fit_novelty(network: Network, vitals: Vitals, examples: Examples, rows: np.ndarray) -> tuple[Novelty, np.ndarray]:
-    """The check and the rows' scores. Both are set by groups that it was not fitted on, as new parts will be."""
+def _fit_ordinary(network: Network, vitals: Vitals, examples: Examples, rows: np.ndarray) -> tuple[_Check, np.ndarray]:
+    """A check whose distances end at 1 and whose probes sound at 0, and the rows' scores.
+
+    Both come from groups that it was not fitted on, since new parts will be such groups.
+    """
     plain, drifted = (_inputs(network, vitals, examples, rows, change) for change in (None, _drift))
     width = vitals.width
     pixels = np.prod((examples.images if examples.overviews is None else examples.overviews)[0].shape[:2])
@@ -140,13 +146,23 @@ def _fit_novelty(network: Network, vitals: Vitals, examples: Examples, rows: np.
     usual = _highest_usual(scores)
     radii = MARGIN * np.maximum(usual[:2], np.quantile(check.scores(drifted)[:, :2], 0.95, axis=0)) + 1e-6
     alarms = np.maximum(usual[2:], LOWEST_ALARM)
-    whiten, probes = check.whiten / radii.repeat(COORDINATES), check.probes / PROBE_SCALE
-    probe_offsets = 1 + (check.probe_offsets - alarms) / PROBE_SCALE - check.centre @ probes
-    novelty = Novelty(_linear(whiten, -check.centre @ whiten), 2, _linear(probes, probe_offsets))
-    return novelty, np.hstack([scores[:, :2] / radii, 1 + (scores[:, 2:] - alarms) / PROBE_SCALE]).max(1)
+    check = check._replace(whiten=check.whiten / radii.repeat(COORDINATES), probe_offsets=check.probe_offsets - alarms)
+    return check, np.hstack([scores[:, :2] / radii, scores[:, 2:] - alarms])
 
 
-@torch.no_grad()
+def _room_for_defects(scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """From the scores of known defects: the novelty up to which a reject stands, and each probe's novelty per log-odds.
+
+    A probe reaches that novelty just beyond the defects, so a failed camera still goes to review.
+    """
+    if not len(scores):
+        return 1.0, np.full(len(SPOILERS), 1 / PROBE_SCALE)
+    room = scores[:, 2:].max(0).clip(min=0) + PROBE_ROOM
+    distance = MARGIN * np.quantile(scores[:, :2].max(1), 1 - ODD_SHARE, method="higher")
+    limit = float(max(distance, 1 + room.max() / PROBE_SCALE))
+    return limit, np.minimum((limit - 1) / room, STEEPEST)
+
+
 def fit_familiarity(
     network: Network, vitals: Vitals, examples: Examples, shuffled: np.ndarray, count: int, *, score_all: bool
 ) -> Familiarity:
@@ -156,11 +172,12 @@ def fit_familiarity(
     if (~bad).sum() < FEWEST_GOOD or len(np.unique(examples.groups[shuffled[~bad]])) < 2:
         bad[:] = False
     ordinary, defective = np.sort(shuffled[~bad][:count]), np.sort(shuffled[bad][:SAMPLED_DEFECTS])
-    scores = np.zeros(len(shuffled))
-    novelty, scores[ordinary] = _fit_novelty(network, vitals, examples, ordinary)
+    scores = np.full((len(shuffled), 2 + len(SPOILERS)), np.nan)
+    check, scores[ordinary] = _fit_ordinary(network, vitals, examples, ordinary)
     others = np.setdiff1d(shuffled, ordinary) if score_all else defective
     if len(others):
-        inputs = _inputs(network, vitals, examples, others, None)
-        scores[others] = novelty(torch.from_numpy(inputs).float())[:, 0].numpy()
-    reached = MARGIN * np.quantile(scores[defective], 1 - ODD_SHARE, method="higher") if len(defective) else 1
-    return Familiarity(vitals, novelty, max(1.0, float(reached)), scores)
+        scores[others] = check.scores(_inputs(network, vitals, examples, others, None))
+    limit, slopes = _room_for_defects(scores[defective])
+    probes = _linear(check.probes * slopes, 1 + (check.probe_offsets - check.centre @ check.probes) * slopes)
+    novelty = Novelty(_linear(check.whiten, -check.centre @ check.whiten), 2, probes)
+    return Familiarity(vitals, novelty, limit, np.hstack([scores[:, :2], 1 + scores[:, 2:] * slopes]).max(1))
