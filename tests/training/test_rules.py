@@ -13,7 +13,7 @@ from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.networks.base import Batch
-from linelens.runtime.card import Band, Card, FileRule, Thresholds
+from linelens.runtime.card import Card, FileRule, Thresholds
 from linelens.runtime.per_file import FileTally
 from linelens.runtime.result import Result
 from linelens.training import augment, schedule
@@ -24,7 +24,6 @@ from linelens.training.calibration import (
     class_offsets,
     deciding_odds,
     margin,
-    narrowed,
     temperature,
 )
 from linelens.training.examples import Examples, epoch_order
@@ -158,14 +157,6 @@ def test_intervals_cover_90_percent():
 def test_the_gap_between_good_and_bad_goes_to_review():
     band = choose_band(np.linspace(-9, -4, 100), np.linspace(4, 9, 20))
     assert expit(-4) < band.pass_below < 0.5 < band.reject_from < expit(4)
-
-
-def test_frames_between_good_and_bad_videos_are_not_all_reviewed():
-    band, frames = Band(0.5, 0.999), np.concatenate([np.linspace(-9, 0.5, 600), np.linspace(1, 9, 400)])
-    narrow = narrowed(band, np.array([0.5]), frames)
-    assert narrow.reject_from > expit(0.5)  # no good video is rejected
-    assert np.mean((expit(frames) >= 0.5) & (expit(frames) < narrow.reject_from)) < 0.04
-    assert narrowed(band, np.array([-1.0]), np.array([-5.0, 9.0] * 50)) == band
 
 
 def test_rare_defects_are_not_all_passed():

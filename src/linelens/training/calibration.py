@@ -23,7 +23,6 @@ ESCAPE_COST = 3.0
 """Passing 1% of the bad parts is taken to be as costly as stopping 3% of the good ones."""
 REVIEW_SHARE = 0.015
 """Where good and bad scores overlap, about this share of the images goes to review."""
-MOST_REVIEWED = 0.025
 USUAL_OFFSET = 1.0
 """The size, in log-odds, that a class's offset is expected to have."""
 SUREST = 12.0
@@ -119,19 +118,6 @@ def _escape_limit(bad_parts: np.ndarray, groups: np.ndarray, max_escape: float) 
     return float(ordered[too_many - 1]) - 1e-3
 
 
-def narrowed(band: Band, good_parts: np.ndarray, frames: np.ndarray) -> Band:
-    """Reject sooner if too many frames would go to review, as long as no good part is then rejected.
-
-    The gap between good and bad videos is wide, and full of frames.
-    """
-    stopped = np.sort(expit(frames[expit(frames) >= band.pass_below]))
-    most = int(MOST_REVIEWED * len(frames))
-    if len(stopped) <= most or not len(good_parts):
-        return band
-    lowest = max(stopped[most], expit(good_parts.max() + 1e-3))
-    return Band(band.pass_below, min(band.reject_from, float(lowest)))
-
-
 def calibrate(
     rows: Dataset,
     outputs: np.ndarray,
@@ -167,8 +153,7 @@ def calibrate(
             is_bad = np.array([bad[part].any() for part in parts], bool)
             groups = seen.groups[[part[0] for part in parts]]
             limit = _escape_limit(deciding[is_bad], groups[is_bad], max_escape) if max_escape else None
-            band = choose_band(deciding[~is_bad], deciding[is_bad], limit)
-            thresholds.bands[target.name] = narrowed(band, deciding[~is_bad], odds) if len(parts) < len(odds) else band
+            thresholds.bands[target.name] = choose_band(deciding[~is_bad], deciding[is_bad], limit)
     return Calibration(gain, offset, thresholds)
 
 
