@@ -1,3 +1,4 @@
+import math
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from linelens.training import export, loop, shipping
 from linelens.training.candidate import candidate_for
 from linelens.training.plan import plan_run
 from linelens.training.settings import resolve_settings
+from linelens.training.trial import Run, run_trial
 
 IMAGE = part(1000, spot=True)
 
@@ -104,6 +106,15 @@ def test_cross_validation_meets_max_escape_and_takes_corrections(parts, tmp_path
     assert figures["basis"] == "3-fold cross-validation by group, calibrated to meet --max-escape"
     assert figures["images"] == 123
     assert figures["parts"]["escapes"]["rate"] <= 0.1
+
+
+def test_a_distilled_network_leans_towards_its_teacher(parts, tmp_path):
+    settings = resolve_settings(model="compact", good="ok", folds=1, steps=100, batch_size=16, threads=1)
+    candidate, run = candidate_for(plan_run(parts, settings), settings), Run(tmp_path)
+    teacher = run_trial(candidate, run, math.inf)
+    teacher.networks[0].heads.bias.data[0] -= 100  # it now calls every part a spot
+    taught = run_trial(candidate, run, math.inf, teacher=teacher)
+    assert (taught.outputs[:, :2].argmax(1) == 1).mean() > 0.9 > (teacher.outputs[:, :2].argmax(1) == 1).mean()
 
 
 def test_the_test_split_is_kept_from_training(parts):

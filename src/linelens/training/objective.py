@@ -63,7 +63,7 @@ def distillation_loss(outputs: Tensor, teacher: Tensor, targets: Sequence[Target
     losses = [
         4 * nn.functional.cross_entropy(outputs[:, span] / 2, (teacher[:, span] / 2).softmax(1))
         if target.is_class
-        else nn.functional.mse_loss(outputs[:, span], teacher[:, span])
+        else _VALUE_LOSSES["absolute"](outputs[:, span], teacher[:, span])
         for target, span in zip(targets, score_slices(targets), strict=True)
     ]
     return torch.stack(losses).mean()
