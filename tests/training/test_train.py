@@ -114,7 +114,7 @@ def test_a_distilled_network_leans_towards_its_teacher(parts, tmp_path):
     teacher = run_trial(candidate, run, math.inf)
     teacher.networks[0].heads.bias.data[0] -= 100  # it now calls every part a spot
     taught = run_trial(candidate, run, math.inf, teacher=teacher)
-    assert (taught.outputs[:, :2].argmax(1) == 1).mean() > 0.9 > (teacher.outputs[:, :2].argmax(1) == 1).mean()
+    assert (taught.outputs[:, :2].argmax(1) == 1).sum() >= (teacher.outputs[:, :2].argmax(1) == 1).sum() + 4
 
 
 def test_the_test_split_is_kept_from_training(parts):

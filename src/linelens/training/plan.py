@@ -24,6 +24,8 @@ from linelens.training.settings import Settings
 
 MANY_GROUPS, MANY_PER_CLASS = 1000, 100
 """With fewer groups than these, one held-out set would say too little, and training could not spare it."""
+FEW_GROUPS, FEW_PARTS = 25, 500
+"""Below both, five folds let each fit see more groups. With many parts, the time for each fit matters more."""
 
 
 class Fold(NamedTuple):
@@ -148,7 +150,8 @@ def _folds(dataset: Dataset, settings: Settings) -> list[Fold]:
             held[:] = False  # cross-validation lets every bad part count
     if held.any():
         return [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
-    count = settings.folds if (settings.folds or 0) > 1 else 5 if len(np.unique(dataset.groups)) < 25 else 3
+    few = len(np.unique(dataset.groups)) < FEW_GROUPS and len(np.unique(dataset.parts)) < FEW_PARTS
+    count = settings.folds if (settings.folds or 0) > 1 else 5 if few else 3
     numbers = folds(dataset, count or 0, seed)
     return [Fold(np.flatnonzero(numbers != fold), np.flatnonzero(numbers == fold)) for fold in np.unique(numbers)]
 
