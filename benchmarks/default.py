@@ -18,6 +18,7 @@ import linelens
 from linelens.data.pixels import iter_batches, read_mask
 from linelens.data.read import read_dataset
 from linelens.runtime.timing import bench
+from linelens.runtime.verdicts import UNFAMILIAR
 
 SAMPLE = 40
 
@@ -90,7 +91,7 @@ def report(model: linelens.Model, task: Task, peer: dict[str, float]) -> None:
         coverage = "" if is_class else f", coverage {score.interval_coverage:.3f}"
         print(f"  {name}: error {error:.4g}, the peer's {peer.get(name, float('nan')):.4g}{coverage}", flush=True)
     results = found.images.results
-    review, unfamiliar = np.mean([[one.verdict == "review", one.novelty > 1] for one in results], axis=0)
+    review, unfamiliar = np.mean([[one.verdict == "review", one.reason == UNFAMILIAR] for one in results], axis=0)
     print(f"  sent to review: {review:.1%} of {len(results)} ({unfamiliar:.1%} as unfamiliar)")
     if parts := found.all_images.parts:
         print(f"  good {parts.good}, bad {parts.bad}")
