@@ -111,8 +111,7 @@ def _weld_table(targets: Sequence[Target]) -> list[Row]:
         Row("R", {"balance": 0.0}, learns="values", paper=_WELD_FIGURES["R"]),
         *(_model_row(name, "weld-paper") for name in BASELINES),
     ]
-    mixed = is_mixed(targets)
-    return [row for row in rows if row.own(targets) and (mixed or row.learns != "all")]
+    return [row for row in rows if row.own(targets) and (is_mixed(targets) or row.learns != "all")]
 
 
 def _swept(sweep: Sequence[str]) -> list[dict[str, str]]:

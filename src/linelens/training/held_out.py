@@ -30,11 +30,8 @@ def held_out_evaluation(trial: Trial, shipment: Shipment, *, chosen: bool) -> Ev
         own = np.isin(trial.rows, fold.held)
         gain, offset, thresholds = calibrated(np.ones_like(own) if own.all() else ~own)
         if strict:
-            gain, offset, thresholds = (
-                strict.gain,
-                strict.offset,
-                structs.replace(thresholds, bands=strict.thresholds.bands),
-            )
+            gain, offset = strict.gain, strict.offset
+            thresholds = structs.replace(thresholds, bands=strict.thresholds.bands)
         thresholds = structs.replace(thresholds, reject_novelty=shipment.card.thresholds.reject_novelty)
         columns = to_scores(torch.from_numpy(trial.outputs[own] * gain + offset), plan.dataset.targets)
         scores = np.column_stack([*columns, shipment.novelty[fold.held]])
