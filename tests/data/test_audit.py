@@ -80,16 +80,13 @@ def audit_of_sizes(folder, save, sizes):
 
 
 @pytest.mark.parametrize(
-    ("other", "words"),
-    [
-        ((160, 20), "Mixed shapes: from 20x160 (4 images) to 160x20 (2 images)"),
-        ((60, 480), "Mixed scales: from 20x160 (4 images) to 60x480 (2 images)"),
-        ((22, 160), "No problems found."),
-    ],
+    ("other", "shapes", "scales"),
+    [((160, 20), ["20x160", "160x20"], []), ((60, 480), [], ["20x160", "60x480"]), ((22, 160), [], [])],
 )
-def test_sizes_that_suit_no_one_input_are_named(tmp_path, save, other, words):
+def test_mixed_sizes_are_counted_and_are_no_problem(tmp_path, save, other, shapes, scales):
     found = audit_of_sizes(tmp_path, save, [(20, 160), (20, 160), other])
-    assert words in found.summary()
+    assert (found.as_dict()["mixed_shapes"], found.as_dict()["mixed_scales"]) == (shapes, scales)
+    assert "No problems found." in found.summary()
     assert found.view().source_hw is None
 
 

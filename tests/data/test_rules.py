@@ -39,7 +39,6 @@ def test_limits(span, low, high):
         (["wid"], [], "Did you mean 'wide'"),
         (["bad"], [], "state=bad or --good seam=bad"),
         (["ok,wide"], [], "different targets"),
-        (["seam=bad,wide"], [], "every class"),
         (["power_w=5"], [], "--limit"),
         ([""], [], "no class"),
         ([], ["power=1:2"], "Did you mean 'power_w'"),

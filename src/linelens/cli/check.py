@@ -1,5 +1,8 @@
 """`linelens check`: audit a dataset."""
 
+from functools import partial
+from typing import Annotated
+
 import typer
 
 from linelens.cli import options
@@ -9,7 +12,13 @@ from linelens.core.text import for_terminal
 
 
 def check(
-    data: options.Data, targets: options.Targets = None, group: options.Group = None, as_json: options.Json = False
+    data: options.Data,
+    targets: options.Targets = None,
+    group: options.Group = None,
+    good: options.Good = None,
+    all_good: Annotated[bool, typer.Option("--all-good", help="Every image shows a good part.")] = False,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="A table's code page, such as cp1252.")] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Audit a dataset: unreadable files, classes, sizes, duplicates and conflicting labels.
 
@@ -20,13 +29,14 @@ def check(
     from linelens.data.describe import describe
     from linelens.data.read import read_dataset
 
+    read = partial(read_dataset, data, good=good or (), all_good=all_good, encoding=encoding)
     try:
-        dataset = read_dataset(data, targets=targets or None, group=group)
+        dataset = read(targets=targets or None, group=group)
     except UnclearColumnsError as unclear:
         if not unclear.targets:
             raise
         say(f"{unclear}\nChecking with those settings.")
-        dataset = read_dataset(data, targets=unclear.targets, group=unclear.group)
+        dataset = read(targets=unclear.targets, group=unclear.group)
     found = audit(dataset)
     if as_json:
         show_json(found.as_dict())

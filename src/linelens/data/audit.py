@@ -9,8 +9,9 @@ import numpy as np
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.layout import counted
 from linelens.core.threads import available_cores, ordered_map
-from linelens.data import findings
+from linelens.data.corrections import apply_corrections, with_sides
 from linelens.data.dataset import Dataset
+from linelens.data.diagnosis import PIXEL_TYPES, collect, fault_lines, in_words
 from linelens.data.duplicates import SKETCH_LENGTH, clear_repeats, exact_pairs, merge_groups, near_pairs, sketch
 from linelens.data.pixels import map_frames
 from linelens.frames.colour import colourfulness, to_grey
@@ -46,7 +47,7 @@ class Unreadable(NamedTuple):
 @dataclass(frozen=True)
 class Audit:
     dataset: Dataset
-    """The audited set, with duplicates sharing a group."""
+    """The audited set: duplicates share a group, and corrections have replaced the rows that they correct."""
     facts: np.ndarray
     faults: np.ndarray
     """(N,) objects: an `Unreadable` for the frame or its mask, or None."""
@@ -81,7 +82,7 @@ class Audit:
 
     def require_readable(self) -> None:
         if faults := self.unreadable:
-            listed = findings.fault_lines([fault._asdict() for fault in faults])
+            listed = fault_lines([fault._asdict() for fault in faults])
             raise DataError("\n".join([f"{counted(len(faults), 'file')} cannot be read. Replace or remove:", *listed]))
 
     def view(
@@ -118,7 +119,7 @@ class Audit:
         facts = self.facts[rows]
         widths, firsts = np.unique(facts["bytes"], return_index=True)
         if len(widths) > 1:
-            kinds = (f"{self.dataset.name_of(rows[at])} is {findings.PIXEL_TYPES[facts['bytes'][at]]}" for at in firsts)
+            kinds = (f"{self.dataset.name_of(rows[at])} is {PIXEL_TYPES[facts['bytes'][at]]}" for at in firsts)
             raise DataError(f"The images must share one pixel type, but {' and '.join(kinds)}. Save them alike.")
         dtype, peak = {1: "uint8", 2: "uint16", 4: "float32"}[int(widths[0])], facts["range"].max()
         if stated is None or dtype == "float32":
@@ -130,11 +131,11 @@ class Audit:
     def as_dict(self) -> dict[str, Any]:
         """Everything found, ready for JSON."""
         unreadable = [fault._asdict() for fault in self.unreadable]
-        return findings.collect(self.dataset, self.facts, self.near) | {"unreadable": unreadable}
+        return collect(self.dataset, self.facts, self.near) | {"unreadable": unreadable}
 
     def summary(self) -> str:
         """Sizes, depths and every problem found, in words. `describe.describe` covers the labels."""
-        return findings.in_words(self.as_dict())
+        return in_words(self.as_dict())
 
 
 def _shared_size(sizes_hw: np.ndarray, counts: np.ndarray) -> tuple[int, int] | None:
@@ -206,16 +207,18 @@ def audit(dataset: Dataset) -> Audit:
     originals[is_still] &= sketches.any(axis=1)
     sketches = sketches[places[originals]]
     rows, near = np.flatnonzero(originals), near_pairs(sketches)
-    groups = _with_repeats(dataset, _with_copies(dataset, exact), rows, sketches, near)
-    return Audit(replace(dataset, groups=groups), facts, faults, rows[near])
+    copies = _true_copies(dataset, exact)
+    dataset, kept = apply_corrections(dataset, copies)
+    groups = merge_groups(dataset.groups, copies, [np.ones(len(dataset), bool)], 0.5)
+    groups = _with_repeats(dataset, groups, rows, sketches, near)
+    return Audit(with_sides(replace(dataset, groups=groups)), facts, faults, rows[near]).take(kept)
 
 
-def _with_copies(dataset: Dataset, exact: np.ndarray) -> np.ndarray:
+def _true_copies(dataset: Dataset, exact: np.ndarray) -> np.ndarray:
     # Two videos are copies if they share much; one black frame in each means nothing.
     lengths = np.bincount(dataset.parts)
     couples, inverse, shared = np.unique(dataset.parts[exact], axis=0, return_inverse=True, return_counts=True)
-    copied = (4 * shared >= lengths[couples].min(axis=1))[inverse.ravel()]
-    return merge_groups(dataset.groups, exact[copied], [np.ones(len(dataset), bool)], 0.5)
+    return exact[(4 * shared >= lengths[couples].min(axis=1))[inverse.ravel()]]
 
 
 def _with_repeats(

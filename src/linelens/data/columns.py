@@ -8,6 +8,7 @@ import numpy as np
 
 from linelens.core.errors import DataError, SettingsError, did_you_mean
 from linelens.core.targets import Target
+from linelens.core.text import name_key
 from linelens.data.listing import encode_classes
 from linelens.data.numbers import is_blank, read_number, read_values
 from linelens.data.tables import Table, column_key
@@ -86,10 +87,15 @@ def _bind(table: Table, key: str, target: Target) -> Labels:
     return _read_classes(table, key, target) if target.is_class else (target, read_values(table, key))
 
 
-def inferred_targets(table: Table, group: str | None, notes: list[str]) -> list[Labels]:
-    """Every column without another job. Raises UnclearColumnsError rather than learn an id, a date or a note."""
+def inferred_targets(table: Table, group: str | None, notes: list[str], good: set[str]) -> list[Labels]:
+    """Every column without another job. Raises UnclearColumnsError rather than learn an id, a date or a note.
+
+    A column that never varies is a target only if it holds one of the `good` classes.
+    """
     keys = [key for key in table.columns if key not in (*RESERVED, group)]
-    idle = [key for key in keys if len({cell.casefold() for cell in table.columns[key]} - {""}) < 2]
+    kinds = {key: set(map(name_key, set(table.columns[key]))) - {""} for key in keys}
+    varied = {kind for key in keys if len(kinds[key]) > 1 for kind in kinds[key]}
+    idle = [key for key in keys if len(kinds[key]) < 2 and not kinds[key] & (good - varied)]
     if len(idle) < len(keys):
         notes += [f"Column {table.names[key]} never varies, and is left out." for key in idle]
         keys = [key for key in keys if key not in idle]

@@ -1,6 +1,6 @@
 """The one dataset type: a row per frame, with labels, groups and splits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -40,6 +40,15 @@ class Dataset:
     """(N,) objects: the `Path` of a defect mask, or None."""
     notes: tuple[str, ...] = ()
     """What the reader left out or assumed, for the user to see."""
+    shapes: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """(N,) objects: a tuple of `Shape`, empty if the frame was annotated and has none; None if it was not annotated."""
+    origins: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """(N,) int64: which of several sources listed the frame, from 0."""
+
+    def __post_init__(self) -> None:
+        for name, blank in (("shapes", None), ("origins", 0)):
+            if not len(empty := getattr(self, name)):
+                object.__setattr__(self, name, np.full(len(self), blank, empty.dtype))
 
     def __len__(self) -> int:
         return len(self.files)
@@ -48,6 +57,14 @@ class Dataset:
     def is_still(self) -> np.ndarray:
         """(N,) bool: whether the frame is the only one of its part."""
         return np.bincount(self.parts)[self.parts] == 1
+
+    @cached_property
+    def shape_column(self) -> int | None:
+        """The class target that shapes and masks locate: one with the shapes' classes, and best with good classes."""
+        drawn = {shape.label for shapes in self.shapes for shape in shapes or ()}
+        columns = [column for column, target in enumerate(self.targets) if target.is_class]
+        fitting = [column for column in columns if drawn <= set(self.targets[column].classes)]
+        return max(fitting, key=lambda column: bool(self.targets[column].good), default=None)
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The frames chosen by an index array or a boolean mask."""

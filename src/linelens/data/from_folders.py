@@ -10,24 +10,28 @@ from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.data.dataset import SPLIT_NAMES, SPLITS
-from linelens.data.listing import Item, Listing, encode_classes, some
+from linelens.data.listing import LABEL, OK, Item, Listing, Request, encode_classes, some
 from linelens.data.masks import attach_masks, separate_masks
 from linelens.frames.files import walk
 
-LABEL = "label"
 _LAYOUT = "Put the images in one folder per class, such as ok/ and scratch/, or list them in labels.csv."
 
 
-def list_folders(root: Path, known: Sequence[Target] | None) -> Listing:
+def list_folders(root: Path, request: Request) -> Listing:
+    known = request.known
     files, masks = separate_masks(list(walk(root)), root)
     if not files:
         raise DataError(f"There are no images or videos in {root}. {_LAYOUT}")
     depth = len(root.parts)
     trails = [file.parts[depth:-1] for file in files]
-    classes = {name_key(name) for target in known or () for name in target.classes}
+    classes = {name_key(name) for target in known or () for name in target.classes} | request.good_keys
     if not any(trails) and name_key(root.resolve().name) in classes:
         trails = [(root.resolve().name,)] * len(files)
     places = _places(root, trails, classes)
+    if request.all_good and not _has_classes(root, {name for _, name in places.values()}, classes, request):
+        return _all_good(
+            root, [Item(file, places[trail][0]) for file, trail in zip(files, trails, strict=True)], request
+        )
     items, names, loose = [], [], []
     for file, trail in zip(files, trails, strict=True):
         split, name = places[trail]
@@ -37,7 +41,7 @@ def list_folders(root: Path, known: Sequence[Target] | None) -> Listing:
         else:
             loose.append(file.relative_to(root).as_posix())
     if not items:
-        raise DataError(f"The images in {root} have no labels. {_LAYOUT}")
+        raise DataError(f"The images in {root} have no labels. If all show good parts, add --all-good. {_LAYOUT}")
     notes = [f"Left out {counted(len(loose), 'file')} in no class folder: {some(loose)}."] if loose else []
     attach_masks(items, masks, root, notes)
     targets = list(known or [Target(LABEL)])
@@ -47,6 +51,24 @@ def list_folders(root: Path, known: Sequence[Target] | None) -> Listing:
     order = sorted(range(len(items)), key=lambda index: (*SPLITS, "").index(items[index].split))
     targets[column], labels[order, column] = encode_classes(targets[column], [names[index] for index in order])
     return Listing(root, items, tuple(targets), labels, notes)
+
+
+def _has_classes(root: Path, folders: set[str], classes: set[str], request: Request) -> bool:
+    """Whether the folders are classes, and not days or batches. `--all-good` never overrules a label."""
+    keys, good = set(map(name_key, folders)) - {""}, {OK, "good"} | request.good_keys
+    if request.is_later:
+        return bool(keys & (classes | good))
+    if keys & good and (others := sorted(name for name in folders if name and name_key(name) not in good)):
+        raise DataError(
+            f"--all-good would also count {some(others)} in {root} as good parts. "
+            f"Name the good class instead, with --good {min(keys & good)}, or name its folder alone."
+        )
+    return False
+
+
+def _all_good(root: Path, items: list[Item], request: Request) -> Listing:
+    targets, columns = zip(*request.all_good_labels(len(items)), strict=True)
+    return Listing(root, items, targets, np.stack(columns, axis=1))
 
 
 def _places(root: Path, trails: list[tuple[str, ...]], classes: set[str]) -> dict[tuple[str, ...], tuple[str, str]]:
@@ -62,7 +84,7 @@ def _places(root: Path, trails: list[tuple[str, ...]], classes: set[str]) -> dic
         return {trail: ("", rest[0] if rest else "") for trail, rest in rests.items()}
     if others := sorted(tops - splits.keys()):
         raise DataError(f"{root} has folders that are neither train, val nor test: {some(others)}. Move them away.")
-    return {trail: (splits[rest[0]], rest[1]) if len(rest) > 1 else ("", "") for trail, rest in rests.items()}
+    return {trail: (splits[rest[0]], (*rest, "")[1]) if rest else ("", "") for trail, rest in rests.items()}
 
 
 def _bound_column(known: Sequence[Target], names: list[str], root: Path) -> int:

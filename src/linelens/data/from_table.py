@@ -1,38 +1,34 @@
 """A label table as a listing: its paths, splits, groups, masks and frame ranges."""
 
 import os
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from linelens.core.errors import DataError
 from linelens.core.layout import counted
-from linelens.core.targets import Target
 from linelens.core.text import name_key
-from linelens.data.columns import find_column, inferred_targets, known_targets, named_targets
+from linelens.data.columns import RESERVED, Labels, find_column, inferred_targets, known_targets, named_targets
 from linelens.data.dataset import SPLIT_NAMES
-from linelens.data.listing import Item, Listing
+from linelens.data.listing import LABEL, Item, Listing, Request
 from linelens.data.masks import attach_masks, masks_near, separate_masks
 from linelens.data.numbers import read_number
 from linelens.data.tables import Table, column_key, read_table
 from linelens.frames.files import entries
 
 
-def list_table(path: Path, targets: Sequence[str] | None, group: str | None, known: Sequence[Target] | None) -> Listing:
-    table = read_table(path)
+def list_table(path: Path, request: Request) -> Listing:
+    table = read_table(path, request.encoding)
     notes: list[str] = []
-    group_key = find_column(table, group, "--group") if group else "group"
+    group_key = "group"
+    if request.group and (not request.is_later or column_key(request.group) in table.columns):
+        group_key = find_column(table, request.group, "--group")
     # Paths come first: a row without one is a total or a remark, and would spoil the columns' types.
     files = _paths(table, "file")
     if None in files:
         raise table.error("file", files.index(None), "is empty, but the row is not. Name a file or delete the row.")
-    if known:
-        labels = known_targets(table, known)
-    elif targets:
-        labels = named_targets(table, targets)
-    else:
-        labels = inferred_targets(table, group_key if group_key in table.columns else None, notes)
+    labels = _labels(table, group_key, request, notes)
     groups = table.columns.get(group_key, [""] * len(files))
     for target, _ in labels:  # A target called `split` or `end` has no other job.
         table.columns.pop(column_key(target.name), None)
@@ -43,6 +39,31 @@ def list_table(path: Path, targets: Sequence[str] | None, group: str | None, kno
     if group_key in table.names and (loose := groups.count("")):
         notes.append(f"{counted(loose, 'row')} without a {table.names[group_key]}: each is a group of its own.")
     return Listing(path, items, tuple(t for t, _ in labels), np.stack([c for _, c in labels], axis=1), notes)
+
+
+def _labels(table: Table, group_key: str, request: Request, notes: list[str]) -> list[Labels]:
+    if request.known:
+        unlabelled = request.all_good and not any(column_key(t.name) in table.columns for t in request.known)
+        return request.all_good_labels(len(table.rows)) if unlabelled else known_targets(table, request.known)
+    if request.all_good:
+        return _all_good(table, group_key, request, notes)
+    if request.targets:
+        return named_targets(table, request.targets)
+    return inferred_targets(table, group_key if group_key in table.columns else None, notes, request.good_keys)
+
+
+def _all_good(table: Table, group_key: str, request: Request, notes: list[str]) -> list[Labels]:
+    """The one good class, and the targets that were named. `--all-good` never overrules a label."""
+    if len({name_key(cell) for cell in table.columns.get(LABEL, ()) if cell}) > 1:
+        raise DataError(f"{table.path} has several labels, so --all-good does not fit. Name the good ones with --good.")
+    named = [pair for pair in named_targets(table, request.targets or ()) if pair[0].name != LABEL]
+    used = {*RESERVED, LABEL, group_key, *(column_key(target.name) for target, _ in named)}
+    notes += [
+        f"Column {name} is left out, as --targets does not name it."
+        for key, name in table.names.items()
+        if key not in used
+    ]
+    return request.all_good_labels(len(table.rows)) + named
 
 
 def _item(table: Table, index: int, file: Path, group: str, mask: Path | None) -> Item:

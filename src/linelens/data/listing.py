@@ -9,7 +9,36 @@ from msgspec.structs import replace
 
 from linelens.core.targets import Target
 from linelens.core.text import name_key
+from linelens.data.shapes import Shape
 from linelens.frames.files import natural_key
+
+LABEL, OK = "label", "ok"
+"""The target of a set that names none, and the class of its good parts where it names none."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has said about a dataset. The fields are `read_dataset`'s."""
+
+    targets: Sequence[str] | None = None
+    group: str | None = None
+    known: Sequence[Target] | None = None
+    good: Sequence[str] = ()
+    all_good: bool = False
+    encoding: str | None = None
+    is_later: bool = False
+    """Whether it adds to another source. It may then lack the group column, and keeps its labels under `all_good`."""
+
+    @property
+    def good_keys(self) -> set[str]:
+        """Every class name that an entry of `--good [TARGET=]A,B` may mean."""
+        texts = [text for entry in self.good for text in (entry, entry.partition("=")[2])]
+        return {name_key(name) for text in texts for name in (text, *text.split(","))} - {""}
+
+    def all_good_labels(self, count: int) -> list[tuple[Target, np.ndarray]]:
+        """The labels of `count` good parts: each target's first good class, and nothing for the other targets."""
+        targets = self.known or [Target(LABEL, (OK,), (OK,))]
+        return [(t, np.full(count, t.classes.index(t.good[0]) if t.good else np.nan, float)) for t in targets]
 
 
 @dataclass(slots=True)
@@ -27,6 +56,7 @@ class Item:
     """Its row in the table."""
     stills: list[Path] | None = None
     """The frames, if `path` is a folder."""
+    shapes: tuple[Shape, ...] | None = None
 
 
 @dataclass

@@ -13,6 +13,7 @@ import numpy as np
 from linelens.core.errors import DataError, FrameError
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.dataset import Dataset
+from linelens.data.shapes import draw_shapes
 from linelens.frames.files import JPEG_SUFFIXES, suffix_of
 from linelens.frames.frame import BATCH_FRAMES, Frame, Load, Span
 from linelens.frames.resize import resize
@@ -126,27 +127,68 @@ def _store_any_size(
 
 
 def load_masks(dataset: Dataset, view: View) -> list[np.ndarray | None]:
-    """Each frame's mask as uint8 (H, W) of 0 and 1, cropped and resized as its image is. Raises DataError.
+    """Each frame's mask or shapes as uint8 (H, W) of 0 and 1, cropped and resized as its image is. Raises DataError."""
+    return [None if places is None else (places != 0).view(np.uint8) for places in load_class_maps(dataset, view)]
 
-    A pixel is 1 if any marked source pixel touches it, so a thin defect never vanishes.
+
+def load_class_maps(dataset: Dataset, view: View, sizes_hw: np.ndarray | None = None) -> list[np.ndarray | None]:
+    """`class_map` of every row, on all cores. The audit's `sizes_hw` (N, 2) save decoding images of mixed sizes."""
+
+    def load(row: int) -> np.ndarray | None:
+        return class_map(dataset, row, view, None if sizes_hw is None else (sizes_hw[row, 0], sizes_hw[row, 1]))
+
+    # The frames of a video share one mask.
+    keys = list(
+        zip(dataset.parts.tolist(), dataset.masks, map(id, dataset.shapes), map(bytes, dataset.labels), strict=True)
+    )
+    rows = {key: row for row, key in enumerate(keys) if dataset.masks[row] or dataset.shapes[row] is not None}
+    maps = dict(zip(rows, ordered_map(load, rows.values(), available_cores()), strict=True))
+    return [maps.get(key) for key in keys]
+
+
+def class_map(dataset: Dataset, row: int, view: View, source_hw: tuple[int, int] | None = None) -> np.ndarray | None:
+    """Where a frame's defects are, as int16 (H, W), cropped and resized as its image is. None if that is not known.
+
+    0 is no defect, and k + 1 is class k of the target `dataset.shape_column`. A mask has its image's class, or -1 if
+    it has none. A pixel is marked if any marked source pixel touches it, so a thin defect never vanishes.
+    Where classes overlap, the one with the smaller shapes wins. Raises DataError.
     """
-    rows = {mask: row for row, mask in enumerate(dataset.masks) if mask is not None}
+    mask, shapes, column = dataset.masks[row], dataset.shapes[row], dataset.shape_column
+    if mask is None and shapes is None:
+        return None
+    height, width = map(int, source_hw or _source_hw(dataset, row))
+    if shapes or mask is None:
+        classes = () if column is None else dataset.targets[column].classes
+        names = dict.fromkeys(shape.label for shape in sorted(shapes, key=lambda shape: -shape.box_area))
+        layers = [
+            (classes.index(name) + 1, draw_shapes([shape for shape in shapes if shape.label == name], (height, width)))
+            for name in names
+        ] or [(0, np.zeros((height, width), bool))]
+    else:
+        label = np.nan if column is None else dataset.labels[row, column]
+        layers = [(-1 if np.isnan(label) else int(label) + 1, _sized_mask(mask, (height, width)))]
+    fitted = [(number, fit(crop(marked, view).astype(np.float32), view) > 0) for number, marked in layers]
+    places = np.zeros(fitted[0][1].shape, np.int16)
+    for number, marked in fitted:
+        places[marked] = number
+    return places
 
-    def load(path: Path) -> np.ndarray:
-        marked, source_hw = read_mask(path), view.source_hw
-        if source_hw is None:
-            picture = next(iter_batches(dataset.take(np.array([rows[path]])), grey=True))()[0].pixels
-            source_hw = marked.shape if picture is None else picture.shape[:2]
-        if marked.shape != source_hw:
-            if not same_shape(marked.shape, source_hw):
-                sizes = "is {}x{}, but its image is {}x{}".format(*marked.shape, *source_hw)
-                raise DataError(f"The mask {path} {sizes}.")
-            marked = resize(marked.astype(np.float32), source_hw) > 0
-        marked = crop(marked, view)
-        return (fit(marked.astype(np.float32), view) > 0 if view.size_hw else marked).astype(np.uint8)
 
-    masks = dict(zip(rows, ordered_map(load, rows, available_cores()), strict=True))
-    return [masks.get(path) for path in dataset.masks]
+def _source_hw(dataset: Dataset, row: int) -> tuple[int, ...]:
+    frame = next(_chosen_frames(dataset.files[row], dataset.frames[row : row + 1], grey=True))()[0]
+    if frame.pixels is None:
+        raise DataError(f"{frame.file}: {frame.fault}.")
+    return frame.pixels.shape[:2]
+
+
+def _sized_mask(path: Path, source_hw: tuple[int, int]) -> np.ndarray:
+    marked = read_mask(path)
+    if marked.shape == source_hw:
+        return marked
+    if not same_shape(marked.shape, source_hw):
+        sizes = "is {}x{}, but its image is {}x{}".format(*marked.shape, *source_hw)
+        raise DataError(f"The mask {path} {sizes}.")
+    return resize(marked.astype(np.float32), source_hw) > 0
 
 
 def read_mask(path: Path) -> np.ndarray:

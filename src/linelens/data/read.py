@@ -15,9 +15,10 @@ from linelens.core.targets import Target
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.columns import split_kind
 from linelens.data.dataset import Dataset
-from linelens.data.from_folders import LABEL, list_folders
+from linelens.data.from_folders import list_folders
 from linelens.data.from_table import list_table
-from linelens.data.listing import Item, Listing
+from linelens.data.listing import LABEL, Item, Listing, Request
+from linelens.data.rules import with_rules
 from linelens.data.tables import TABLE_SUFFIXES, column_key
 from linelens.frames.sources import file_spans, is_sequence
 
@@ -28,38 +29,59 @@ def read_dataset(
     targets: Sequence[str] | None = None,
     group: str | None = None,
     known: Sequence[Target] | None = None,
+    good: Sequence[str] = (),
+    all_good: bool = False,
+    encoding: str | None = None,
 ) -> Dataset:
-    """Read class folders, a label table, or a folder that holds `labels.csv`.
+    """Read class folders, annotated images, a label table, or a folder that holds `labels.csv`.
 
-    `targets` and `group` are as in `--targets` and `--group`. With a model's `known` targets, columns and classes
-    bind to them by name, and new classes follow the model's. Raises DataError or SettingsError.
+    With a model's `known` targets, columns and classes bind to them by name, and new classes follow the model's.
+    The other keywords are the options of those names. Raises DataError or SettingsError.
     """
-    path = Path(path)
-    targets = targets.split(",") if isinstance(targets, str) else targets
-    if table := _table_at(path):
-        listing = list_table(table, targets, group, known)
-    else:
-        _refuse_columns(path, targets, group)
-        listing = list_folders(path, known)
-    dataset = _expand(listing)
-    if not known:
-        _require_variety(dataset)
-    return dataset
+    return read_together(
+        [path], targets=targets, group=group, known=known, good=good, all_good=all_good, encoding=encoding
+    )
 
 
 def read_together(
-    paths: Sequence[StrPath], *, targets: Sequence[str] | None = None, group: str | None = None
+    paths: Sequence[StrPath],
+    *,
+    targets: Sequence[str] | None = None,
+    group: str | None = None,
+    known: Sequence[Target] | None = None,
+    good: Sequence[str] = (),
+    all_good: bool = False,
+    encoding: str | None = None,
 ) -> Dataset:
-    """Several datasets as one, such as the original and the line's corrections. The first one defines the targets."""
-    whole = read_dataset(paths[0], targets=targets, group=group)
-    for path in paths[1:]:
-        more = read_dataset(path, known=whole.targets)
-        more = replace(more, parts=more.parts + whole.parts.max() + 1, groups=more.groups + whole.groups.max() + 1)
+    """Several datasets as one, such as the original and the line's corrections. The first one defines the targets.
+
+    Equal group names are one group. `audit` then lets a later source's label replace that of the same picture.
+    """
+    targets = targets.split(",") if isinstance(targets, str) else targets
+    good = [good] if isinstance(good, str) else good
+    request = Request(targets, group, known, good, all_good, encoding)
+    group_numbers: dict[str | Path, int] = {}
+    whole = _expand(_listing(Path(paths[0]), request), group_numbers)
+    for origin, path in enumerate(paths[1:], 1):
+        more = _expand(_listing(Path(path), replace(request, known=whole.targets, is_later=True)), group_numbers)
+        more = replace(more, parts=more.parts + whole.parts.max() + 1, origins=more.origins + origin)
         arrays = (name for name, value in vars(whole).items() if isinstance(value, np.ndarray))
         joined: dict[str, Any] = {name: np.concatenate([getattr(whole, name), getattr(more, name)]) for name in arrays}
         notes = (*whole.notes, f"With {counted(len(more), 'image')} from {path}.", *more.notes)
         whole = replace(whole, targets=more.targets, notes=notes, **joined)
+    if good:
+        whole = replace(whole, targets=with_rules(whole.targets, good, ()))
+    if not known:
+        _require_variety(whole)
     return whole
+
+
+def _listing(path: Path, request: Request) -> Listing:
+    if table := _table_at(path):
+        return list_table(table, request)
+    if not request.is_later:
+        _refuse_columns(path, request.targets, request.group)
+    return list_folders(path, request)
 
 
 def _table_at(path: Path) -> Path | None:
@@ -102,8 +124,8 @@ def _frames_of(item: Item, count: int, source: Path) -> range:
     return range(start, end + 1)
 
 
-def _expand(listing: Listing) -> Dataset:
-    """A row for each frame of each item."""
+def _expand(listing: Listing, group_numbers: dict[str | Path, int]) -> Dataset:
+    """A row for each frame of each item. `group_numbers` gains the groups that are new."""
     items = listing.items
     videos = list(dict.fromkeys(item.path for item in items if item.stills is None and is_sequence(item.path)))
     lengths = dict(zip(videos, ordered_map(_count_frames, videos, available_cores()), strict=True))
@@ -111,7 +133,6 @@ def _expand(listing: Listing) -> Dataset:
     frames: list[int] = []
     owners: list[int] = []
     part_numbers: dict[Path, int] = {}
-    group_numbers: dict[str | Path, int] = {}
     parts = [part_numbers.setdefault(item.path, len(part_numbers)) for item in items]
     groups = [group_numbers.setdefault(item.group or item.path, len(group_numbers)) for item in items]
     positions: list[int] = []
@@ -137,6 +158,7 @@ def _expand(listing: Listing) -> Dataset:
         splits=np.array([item.split for item in items], "U5")[rows],
         masks=np.fromiter((item.mask for item in items), object, len(items))[rows],
         notes=tuple(listing.notes),
+        shapes=np.fromiter((item.shapes for item in items), object, len(items))[rows],
     ).take(kept)
 
 
@@ -167,6 +189,12 @@ def _require_variety(dataset: Dataset) -> None:
         found = np.unique(column[~np.isnan(column)])
         if len(found) == 0:
             raise DataError(f"In {dataset.source}, {target.name} is empty. Fill it in, or leave it out of --targets.")
-        if len(found) == 1:
-            only, noun = (target.classes[0], "classes") if target.is_class else (f"{found[0]:g}", "values")
-            raise DataError(f"In {dataset.source}, {target.name} is always {only}. Learning needs at least two {noun}.")
+        if len(found) > 1:
+            continue
+        if not target.is_class:
+            raise DataError(f"In {dataset.source}, {target.name} is always {found[0]:g}. Learning needs two values.")
+        if (only := target.classes[int(found[0])]) not in target.good:
+            raise DataError(
+                f"In {dataset.source}, {target.name} is always {only}. If these are good parts, add --good {only}. "
+                "Otherwise add images of another class."
+            )

@@ -66,8 +66,6 @@ def _with_good(targets: Sequence[Target], entry: str) -> Target:
         raise SettingsError(f"--good {entry} fits several targets. Say which: {options}.")
     target, chosen = fitting[0]
     good = tuple(name for name in target.classes if name in chosen or name in target.good)
-    if good == target.classes:
-        raise SettingsError(f"--good names every class of {target.name}, so that nothing could be rejected.")
     return replace(target, good=good)
 
 

@@ -1,5 +1,6 @@
 """Label tables as people save them: from a CSV, TSV or Excel file to named columns of text."""
 
+import codecs
 import csv
 import io
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import webencodings
 
-from linelens.core.errors import DataError
+from linelens.core.errors import DataError, SettingsError
 from linelens.core.text import from_spreadsheet, name_key, without_invisible
 from linelens.data.workbooks import read_sheets
 
@@ -19,6 +20,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES, ".txt")
 MAX_TABLE_BYTES = 256 << 20
 _FILE_KEYS = ("file", "filename", "file_name", "filepath", "file_path", "path", "image_path", "image", "video")
+_CODE_PAGES = "cp1252 (Western Europe), cp1250 (Central Europe), gbk (China) or cp932 (Japan)"
 _TITLE_ROWS = 50
 _END = "\ufeff"
 """A last line added to the text. A quote that is never closed swallows it."""
@@ -46,10 +48,11 @@ class Table:
         return DataError(f"{self.path}, row {self.rows[index]}, column {self.names[key]}: {cell[:200]!r} {problem}")
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, encoding: str | None = None) -> Table:
     """The header is the first row with a `file` cell. Titles above it and empty rows are skipped."""
     _check_bytes(path, path.stat().st_size)
-    rows, delimiter = (_workbook_rows(path), "") if path.suffix.lower() in WORKBOOK_SUFFIXES else _text_rows(path)
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    rows, delimiter = (_workbook_rows(path), "") if is_workbook else _text_rows(path, encoding)
     at = _header_at(rows)
     if at is None:
         first = next((", ".join(row) for row in rows if any(row)), "")
@@ -98,12 +101,23 @@ def _trimmed(rows: Iterable[list[str]]) -> Iterator[list[str]]:
     return ([from_spreadsheet(cell.strip()) for cell in row] for row in rows)
 
 
-def _text_rows(path: Path) -> tuple[list[list[str]], str]:
+def read_text(path: Path, encoding: str | None) -> str:
+    """A byte-order mark decides, then `encoding`, which is that of `--encoding`; the default is UTF-8."""
     try:
-        text = without_invisible(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
+        codec = webencodings.Encoding("", codecs.lookup(encoding or "utf-8"))
+        return without_invisible(webencodings.decode(path.read_bytes(), codec, errors="strict")[0])
+    except LookupError:
+        raise SettingsError(f"--encoding {encoding} is not known. Name one such as {_CODE_PAGES}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line}: the text is not UTF-8. Save it as 'CSV UTF-8' or as .xlsx.") from None
+        raise DataError(
+            f"{path}, line {line}: the text is not {encoding or 'UTF-8'}. Save it as UTF-8 (in Excel, 'CSV UTF-8'), "
+            f"or name its code page with --encoding: {_CODE_PAGES}."
+        ) from None
+
+
+def _text_rows(path: Path, encoding: str | None) -> tuple[list[list[str]], str]:
+    text = read_text(path, encoding)
 
     def parse(delimiter: str) -> Iterator[list[str]]:
         lines = io.StringIO(f"{text}\n{_END}", newline="")

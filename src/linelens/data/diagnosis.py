@@ -1,4 +1,4 @@
-"""What an audit found, as plain data and in words."""
+"""An audit's counts and problems, as plain data and in words."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ PIXEL_TYPES = {1: "8-bit", 2: "16-bit", 4: "float"}
 """By the bytes in a sample."""
 ENOUGH_GROUPS = 3
 """One each to fit, to choose and to test."""
-_MOST_STRETCH, _MOST_SCALING = 1.25, 2.0
-"""By what factor the images' shapes, and their sides, may differ before one input size suits them badly."""
+_MIXED_SHAPES, _MIXED_SCALES = 1.25, 2.0
+"""By what factor the images' shapes, and their sides, must differ to count as mixed."""
 _EXAMPLES = 3
 _LISTED_FAULTS = 20
 
@@ -27,7 +27,7 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
     readable = np.flatnonzero(facts["bytes"])
     sound = facts[readable]
     exact = readable[exact_pairs(sound["fingerprint"])]
-    # A video's still scenes repeat themselves, and that is no finding.
+    # A video's still scenes repeat themselves, and that is no problem.
     exact = exact[(dataset.parts[exact[:, 0]] != dataset.parts[exact[:, 1]]) | (dataset.frames[exact[:, 1]] == 0)]
     rows = np.arange(len(dataset))
     copies, repeats = joined(rows, exact), joined(rows, np.vstack([exact, near]))
@@ -52,8 +52,8 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
         "masks": sum(mask is not None for mask in dataset.masks),
         "targets": targets,
         "sizes": dict(Counter(f"{height}x{width}" for height, width in sound["size_hw"].tolist()).most_common()),
-        "mixed_shapes": _extremes(sound["size_hw"], heights / widths, _MOST_STRETCH),
-        "mixed_scales": _extremes(sound["size_hw"], np.sqrt(heights * widths), _MOST_SCALING),
+        "mixed_shapes": _extremes(sound["size_hw"], heights / widths, _MIXED_SHAPES),
+        "mixed_scales": _extremes(sound["size_hw"], np.sqrt(heights * widths), _MIXED_SCALES),
         "depths": dict(Counter(map(depths, sound["bytes"].tolist())).most_common()),
         "colours": dict(Counter("colour" if colour else "grey" for colour in sound["colour"]).most_common()),
         "exact_duplicates": named(exact),
@@ -125,16 +125,6 @@ def in_words(found: dict[str, Any]) -> str:
         lines += [f"Unreadable: {counted(len(found['unreadable']), 'file')}", *fault_lines(found["unreadable"])]
     if len(found["depths"]) > 1:
         lines.append("Mixed depths: training needs all images saved alike.")
-    for key, title, harm, remedy in (
-        ("mixed_shapes", "Mixed shapes", "distorts some images", "Turn, crop or pad them to one shape"),
-        ("mixed_scales", "Mixed scales", "may shrink small defects away", "Bring them to one scale"),
-    ):
-        if sizes := found[key]:
-            ends = " to ".join(f"{size} ({counted(found['sizes'][size], 'image')})" for size in sizes)
-            lines.append(
-                f"{title}: from {ends}. Resizing them to one input size {harm}, and the model cannot refuse "
-                f"an image of the wrong shape. {remedy}, or train a model for each camera."
-            )
     for key, title, noun, meaning in (
         ("exact_duplicates", "Exact duplicates", "image", "with the same pixels as another"),
         ("near_duplicates", "Near duplicates", "pair", "that may be repeated shots of one part"),
