@@ -24,7 +24,9 @@ class Listing:
         self.card, self.form, self.by_file = card, form, by_file
         self.verdicts: Counter[str] = Counter()
         self._rows = RowFormat(card.targets)
-        self._columns = ["file", "frames", *self._rows.columns[2:], "stretches"] if by_file else self._rows.columns
+        self._columns = self._rows.columns
+        if by_file:
+            self._columns = ["file", "frames", *self._columns[2:], "stretches", "bad_frames"]
 
     @property
     def header(self) -> str:
@@ -46,7 +48,7 @@ class Listing:
     def _file_row(self, answer: FileResult) -> list[Any]:
         file, _, *cells = self._rows.cells(*self._counted([answer.result]))
         stretches = answer.stretches if self.form == "jsonl" else " | ".join(map(str, answer.stretches))
-        return [file, answer.frames, *cells, stretches]
+        return [file, answer.frames, *cells, stretches, answer.bad_frames]
 
     def _lines(self, rows: Iterator[list[Any]]) -> Iterator[str]:
         if self.form == "csv":

@@ -1,22 +1,29 @@
 """One verdict for a whole video, from the results of its frames, in flat memory."""
 
+import heapq
 import random
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from linelens.runtime.card import Card
+from linelens.core.targets import Target, score_slices
+from linelens.runtime.card import Band, Card
+from linelens.runtime.file_rule import frames_that_decide
 from linelens.runtime.result import Result, Verdict
 from linelens.runtime.verdicts import NO_RULE
 
 MAX_STRETCHES = 100
 _SAMPLE_SIZE = 32_768  # Medians are exact up to this many frames, and those of a uniform sample beyond.
+_GRAVITY = {"review": 0, "reject": 1, "fault": 2}
+
+Failure = tuple[Verdict, str]
+"""A frame's verdict and reason."""
 
 
 @dataclass(slots=True)
 class Stretch:
-    """Frames `first_frame` to `last_frame`, both included, that did not pass."""
+    """Frames `first_frame` to `last_frame`, both included, which all have this verdict."""
 
     verdict: Verdict
     reason: str
@@ -35,10 +42,44 @@ class FileResult:
     """The answer for one file."""
 
     result: Result
-    """For a video: its commonest classes, with their share of the frames as confidence, and its median values."""
+    """For a video: its median values, and the defect that stopped it or else its commonest class.
+
+    The confidence of a class is its share of the frames.
+    """
     frames: int
     stretches: list[Stretch]
-    """The first MAX_STRETCHES runs that were long enough to decide the file, and where it was damaged."""
+    """Where a video that did not pass went wrong, in order."""
+    bad_frames: int
+    """The frames that are a reject, a review or a fault."""
+
+
+class _Stretches:
+    """Joins neighbouring frames of one verdict. Of too many stretches, it keeps the gravest and longest."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[int, int, int, Stretch]] = []
+        self._count = 0
+        self._open: Stretch | None = None
+        self._reasons: Counter[str] = Counter()
+
+    def add(self, result: Result) -> None:
+        if self._open and self._open.verdict == result.verdict:
+            self._open.last_frame, self._open.end_s = result.frame, result.time_s
+        else:
+            self.end()
+            self._open = Stretch(result.verdict, "", result.frame, result.frame, result.time_s, result.time_s)
+        self._reasons[result.reason] += 1
+
+    def end(self) -> None:
+        if stretch := self._open:
+            stretch.reason = self._reasons.most_common(1)[0][0]
+            self._count += 1
+            keep = heapq.heappush if len(self._kept) < MAX_STRETCHES else heapq.heappushpop
+            keep(self._kept, (_GRAVITY[stretch.verdict], self._reasons.total(), -self._count, stretch))
+            self._open, self._reasons = None, Counter()
+
+    def in_order(self) -> list[Stretch]:
+        return [kept[-1] for kept in sorted(self._kept, key=lambda kept: -kept[2])]
 
 
 class FileTally:
@@ -46,7 +87,7 @@ class FileTally:
 
     def __init__(self, card: Card, file: str = "") -> None:
         self.file = file
-        self.frames = 0
+        self.frames = self.bad_frames = 0
         self._card = card
         self._votes: dict[str, dict[str | float, int]] = {t.name: defaultdict(int) for t in card.targets if t.is_class}
         self._values: dict[str, list[float]] = {t.name: [] for t in card.targets if not t.is_class}
@@ -55,28 +96,28 @@ class FileTally:
         self._latest = Result("fault", "the file has no frames", file=file)
         self._fault: Result | None = None
         self._unjudged = False
-        self._stretches: list[Stretch] = []
-        self._deciding: dict[Verdict, str] = {}  # the reason of the first long run of each verdict
-        self._flagged: Counter[tuple[Verdict, str]] = Counter()  # frames of all ended runs, by verdict and reason
-        self._run: Counter[tuple[Verdict, str]] = Counter()  # the same for the open run
-        self._run_start = self._run_end = self._latest
+        self._stretches = _Stretches()
+        self._examples: dict[Failure, Result] = {}  # the first frame that failed in each way
+        self._deciding: dict[Verdict, Failure] = {}  # the commonest failure in the first long run of each verdict
+        self._flagged: Counter[Failure] = Counter()  # frames of all ended runs
+        self._run: Counter[Failure] = Counter()  # the same for the open run
 
     def add(self, result: Result) -> None:
         self._latest = result
         seen = self.frames
         self.frames = seen + 1
         verdict = result.verdict
-        if verdict == "fault":
-            self._fault = self._fault or result
-            return
-        if verdict == "reject" or verdict == "review":
-            if not self._run:
-                self._run_start = result
-            self._run_end = result
+        if verdict in _GRAVITY:
+            self.bad_frames += 1
+            self._stretches.add(result)
+            if verdict == "fault":
+                self._fault = self._fault or result
+                return
             self._run[verdict, result.reason] += 1
+            self._examples.setdefault((verdict, result.reason), result)
         else:
             self._unjudged |= verdict == "unjudged"
-            if self._run:
+            if self._run or self._fault:
                 self._end_run()
         outputs = result.outputs
         for name, votes in self._votes.items():
@@ -93,60 +134,69 @@ class FileTally:
     def close(self) -> FileResult:
         self._end_run()
         if self.frames <= 1:
-            return FileResult(replace(self._latest, file=self.file), self.frames, [])
-        if fault := self._fault:
-            where = Stretch("fault", fault.reason, fault.frame, fault.frame, fault.time_s, fault.time_s)
-            return FileResult(Result("fault", fault.reason, file=self.file), self.frames, [*self._stretches, where])
-        result = Result(*self._verdict(), file=self.file)
+            return FileResult(replace(self._latest, file=self.file), self.frames, [], self.bad_frames)
+        result = Result("fault", self._fault.reason, file=self.file) if self._fault else self._summary()
+        stretches = self._stretches.in_order() if result.verdict in _GRAVITY else []
+        return FileResult(result, self.frames, stretches, self.bad_frames)
+
+    def _summary(self) -> Result:
+        verdict, reason, example = self._verdict()
+        result = Result(verdict, reason, file=self.file)
         result.risks = {name: total / self.frames for name, total in self._risks.items()}
-        for target in self._card.targets:
+        thresholds = self._card.thresholds
+        for target, span in zip(self._card.targets, score_slices(self._card.targets), strict=True):
             name = target.name
             if target.is_class:
-                result.outputs[name], votes = Counter(self._votes[name]).most_common(1)[0]
-                result.confidence[name] = votes / self.frames
+                votes = Counter(self._votes[name])
+                defect = example and _defect(example, target, span, thresholds.bands.get(name, Band()))
+                result.outputs[name] = named = defect or votes.most_common(1)[0][0]
+                result.confidence[name] = votes[named] / self.frames
                 continue
-            margin = self._card.thresholds.file_margins.get(name, self._card.thresholds.margins.get(name, 0.0))
+            margin = thresholds.file_margins.get(name, thresholds.margins.get(name, 0.0))
             result.outputs[name] = steady = statistics.median(self._values[name])
             result.intervals[name] = interval = steady - margin, steady + margin
             if result.verdict == "pass" and not all(map(target.within_limits, interval)):
                 result.verdict, result.reason = "review", f"the steady {name} is too close to its limit"
-        return FileResult(result, self.frames, self._stretches)
+        return result
 
     def _end_run(self) -> None:
         """Rejects and reviews make one run together. It rejects only if its rejects alone are enough."""
+        self._stretches.end()
         min_run = self._card.file_rule.min_run
         run, self._run = self._run, Counter()
         self._flagged.update(run)
-        if not run or run.total() < min_run:
-            return
-        verdict, reason, _ = _worst(run, min_run)
-        self._deciding.setdefault(verdict, reason)
-        start, end = self._run_start, self._run_end
-        last = self._stretches[-1] if self._stretches else None
-        if last and (last.verdict, last.reason) == (verdict, reason) and start.frame - last.last_frame <= min_run:
-            last.last_frame, last.end_s = end.frame, end.time_s
-        elif len(self._stretches) < MAX_STRETCHES:
-            self._stretches.append(Stretch(verdict, reason, start.frame, end.frame, start.time_s, end.time_s))
+        if run and run.total() >= min_run:
+            verdict, failure, _ = _worst(run, min_run)
+            self._deciding.setdefault(verdict, failure)
 
-    def _verdict(self) -> tuple[Verdict, str]:
-        rule = self._card.file_rule
-        if "reject" in self._deciding:
-            return "reject", self._deciding["reject"]
-        # A file shorter than a run cannot show that a bad frame was a stray one.
-        enough = 1 if self.frames < rule.min_run else max(2, int(rule.max_share * self.frames) + 1)
-        if self._flagged.total() >= enough:
-            verdict, reason, frames = _worst(self._flagged, enough)
-            return verdict, f"{reason} ({frames} of {self.frames} frames)"
-        if self._deciding:
-            return "review", self._deciding["review"]
-        return ("unjudged", NO_RULE) if self._unjudged else ("pass", "")
+    def _verdict(self) -> tuple[Verdict, str, Result | None]:
+        """With its reason, and a frame that failed for that reason."""
+        enough = frames_that_decide(self._card.file_rule, self.frames)
+        if "reject" not in self._deciding and self._flagged.total() >= enough:
+            verdict, failure, frames = _worst(self._flagged, enough)
+            return verdict, f"{failure[1]} ({frames} of {self.frames} frames)", self._examples[failure]
+        for verdict in ("reject", "review"):
+            if deciding := self._deciding.get(verdict):
+                return verdict, deciding[1], self._examples[deciding]
+        return ("unjudged", NO_RULE, None) if self._unjudged else ("pass", "", None)
 
 
-def _worst(flagged: Counter[tuple[Verdict, str]], enough: int) -> tuple[Verdict, str, int]:
-    """`reject` if there are enough rejects, else `review`; with the commonest reason, and the frames that count."""
+def _defect(failed: Result, target: Target, span: slice, band: Band) -> str | float | None:
+    """The class of `target` for which a frame failed, if it did."""
+    if target.good and failed.outputs[target.name] not in target.good:
+        return failed.outputs[target.name]
+    if failed.verdict != "reject" or failed.risks.get(target.name, 0.0) < band.reject_from:
+        return None
+    # The risk alone rejected it, though a good class is the likeliest.
+    chances = dict(zip(target.classes, failed.scores[span], strict=False))
+    return max(chances.keys() - set(target.good), key=lambda name: (chances[name], name), default=None)
+
+
+def _worst(flagged: Counter[Failure], enough: int) -> tuple[Verdict, Failure, int]:
+    """`reject` if there are enough rejects, else `review`; with the commonest failure, and the frames that count."""
     rejects = Counter({key: frames for key, frames in flagged.items() if key[0] == "reject"})
     counted = rejects if rejects.total() >= enough else flagged
-    return "reject" if counted is rejects else "review", counted.most_common(1)[0][0][1], counted.total()
+    return "reject" if counted is rejects else "review", counted.most_common(1)[0][0], counted.total()
 
 
 def starts_file(result: Result, current: str | None) -> bool:
