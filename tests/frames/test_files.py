@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import cv2
@@ -37,6 +38,37 @@ def test_a_link_back_to_a_parent_is_not_followed(tmp_path):
     except OSError:
         pytest.skip("This account cannot make links.")
     assert list(find_files([tmp_path])) == [tmp_path / "a/x.png"]
+
+
+def faults_in(folder):
+    return {Path(frame.file).name: frame.fault for load in frame_batches([folder], grey=True) for frame in load()}
+
+
+def test_only_what_is_known_to_be_no_picture_is_skipped(tmp_path):
+    picture = cv2.imencode(".png", np.zeros((8, 8), np.uint8))[1].tobytes()
+    for name in ("IM0001", "a.png.bak", "b.0042"):
+        (tmp_path / name).write_bytes(picture)
+    for name in ("c.raw", "d.cr2", "e.zip", "f"):
+        (tmp_path / name).write_bytes(bytes(range(200)))
+    touch(tmp_path, "a.png.tmp", "a.JSON", "labels.xlsx", "~$labels.xlsx", "README", "DICOMDIR", "a.png~", "part.onnx")
+    judged = {name: not fault for name, fault in faults_in(tmp_path).items()}
+    assert judged == dict.fromkeys(("IM0001", "a.png.bak", "b.0042"), True) | dict.fromkeys(
+        ("c.raw", "d.cr2", "e.zip", "f"), False
+    )
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no FIFOs, and limits links and the length of paths.")
+def test_pipes_looping_links_and_deep_folders_are_faults_that_hide_nothing(tmp_path):
+    cv2.imwrite(str(tmp_path / "good.png"), np.zeros((8, 8), np.uint8))
+    (tmp_path / "self.png").symlink_to("self.png")
+    for name in ("pipe.jpg", "pipe.png", "pipe.avi", "pipe.mraw"):
+        os.mkfifo(tmp_path / name)
+    touch(tmp_path, "d/" * 200 + "x.png")
+    faults = faults_in(tmp_path)
+    assert faults.pop("good.png") == ""
+    assert "symbolic links" in faults.pop("self.png")
+    assert "64 folders deep" in faults.pop("d")
+    assert list(faults.values()) == ["the path is a pipe or a device, not a file"] * 4
 
 
 def test_batches_keep_the_order_and_are_bounded(tmp_path):

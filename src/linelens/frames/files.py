@@ -13,16 +13,21 @@ from linelens.core.files import StrPath
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif"})
 STILL_SUFFIXES = JPEG_SUFFIXES | {".png", ".bmp", ".dib", ".webp", ".pgm", ".ppm", ".pnm", ".pbm"}
 """Files that hold one picture."""
-_VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".cine", ".mraw"}
 JPEG_STREAM_SUFFIXES = frozenset({".mjpg", ".mjpeg"})
-_UNREADABLE_SUFFIXES = (
-    JPEG_STREAM_SUFFIXES
-    | {".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng"}
-    | {".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".asf", ".flv", ".mxf", ".h264", ".h265"}
-)
-"""Pictures that we cannot decode. They are found all the same, so that each is a fault and none goes unnoticed."""
-_SUFFIXES = STILL_SUFFIXES | _VIDEO_SUFFIXES | _UNREADABLE_SUFFIXES | {".tif", ".tiff", ".npy"}
-_JUNK = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__pycache__"}
+MAX_DEPTH = 64
+"""Folders within folders. One that lies deeper is a fault."""
+_NO_PICTURES = {
+    "sidecars": ".txt .json .xml .yaml .yml .toml .ini .cfg .conf .log .names .xmp .aae .thm .srt .vtt .cih .cihx .chd "
+    ".pfs .md5 .sha1 .sha256 .identifier",
+    "tables": ".csv .tsv .jsonl .ndjson .xlsx .xlsm .xls .ods .parquet .db .db-wal .db-shm .db-journal .sqlite "
+    ".sqlite-wal .sqlite-shm .sqlite-journal .sqlite3",
+    "temporary files": ".tmp .temp .part .partial .filepart .crdownload .download .swp .lock .lck .cache",
+    "documents": ".md .rst .html .htm .pdf .doc .docx .odt .rtf .ppt .pptx .wav .mp3",
+    "programs": ".py .pyc .ipynb .sh .bat .cmd .ps1 .exe .dll .lnk .url .onnx .pt .pth .safetensors",
+}
+_NO_PICTURE_SUFFIXES = frozenset(" ".join(_NO_PICTURES.values()).split())
+_NO_PICTURE_NAMES = {"readme", "license", "licence", "copying", "notice", "dicomdir", "md5sums", "sha256sums", "icon\r"}
+_JUNK = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__pycache__", "lost+found"}
 _DIGITS = re.compile("[0-9]+")
 
 
@@ -35,15 +40,37 @@ def natural_key(name: str) -> tuple[str, str]:
     return _DIGITS.sub(lambda digits: digits[0].zfill(24), name.casefold()), name
 
 
+def is_no_picture(name: str) -> bool:
+    """Whether a file's name shows it to be hidden, temporary, a sidecar, a table, a document or a program.
+
+    Only these are skipped in a folder. Every other file is judged by its content, or is a fault.
+    """
+    return (
+        suffix_of(name) in _NO_PICTURE_SUFFIXES
+        or name.startswith((".", "~$"))
+        or name.endswith("~")
+        or name.lower() in _NO_PICTURE_NAMES
+    )
+
+
+def is_litter_folder(name: str) -> bool:
+    """Whether a folder is hidden, or one that a system keeps for itself."""
+    return name.startswith(".") or name.lower() in _JUNK
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """False for a link that cannot be followed, such as one to itself. Reading it as a file then says why."""
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
+
+
 def entries(folder: StrPath) -> list[tuple[str, bool]]:
-    """A folder's subfolders, images and videos in natural order, as (name, is a folder), without system litter."""
+    """A folder's subfolders, and its files that may be pictures, in natural order, as (name, is a folder)."""
     with os.scandir(folder) as listing:
-        found = [(entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith(".")]
-    kept = [
-        (name, is_dir)
-        for name, is_dir in found
-        if (name.lower() not in _JUNK if is_dir else suffix_of(name) in _SUFFIXES)
-    ]
+        found = [(entry.name, is_folder(entry)) for entry in listing]
+    kept = [(name, is_dir) for name, is_dir in found if not (is_litter_folder if is_dir else is_no_picture)(name)]
     return sorted(kept, key=lambda entry: natural_key(entry[0]))
 
 
@@ -53,10 +80,12 @@ def _runs(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, li
     if real in above:
         return
     try:
-        found = entries(folder)
+        found = entries(folder) if len(above) <= MAX_DEPTH else None
     except OSError:
         if not above:
             raise
+        found = None
+    if found is None:
         yield folder.parent, [folder.name]  # Reading it gives a fault that says why, and the rest go on.
         return
     for are_folders, run in groupby(found, itemgetter(1)):
@@ -68,7 +97,7 @@ def _runs(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, li
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Every image and video below `folder`. Links are followed, except back to a folder above."""
+    """Every file below `folder` that may be a picture. Links are followed, except back to a folder above."""
     return (parent / name for parent, names in _runs(folder) for name in names)
 
 

@@ -74,7 +74,7 @@ def reason_for(error: Exception) -> str:
     """The reason of a fault, from whatever a decoder raised."""
     if isinstance(error, FrameError):
         return str(error)
-    if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+    if isinstance(error, OSError) and error.errno and type(error).__module__ == "builtins":  # not FFmpeg's
         return f"cannot read the file: {error.strerror}"
     if isinstance(error, MemoryError):
         return "not enough memory to decode the image"

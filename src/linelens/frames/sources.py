@@ -18,7 +18,15 @@ import numpy as np
 from linelens.core.errors import FrameError
 from linelens.core.files import StrPath
 from linelens.core.threads import available_cores
-from linelens.frames.files import JPEG_STREAM_SUFFIXES, JPEG_SUFFIXES, STILL_SUFFIXES, find_files, find_names, suffix_of
+from linelens.frames.files import (
+    JPEG_STREAM_SUFFIXES,
+    JPEG_SUFFIXES,
+    MAX_DEPTH,
+    STILL_SUFFIXES,
+    find_files,
+    find_names,
+    suffix_of,
+)
 from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES, Frame, Load, Span, fault_span, reason_for
 from linelens.frames.stills import decode_jpeg, decode_picture
 
@@ -62,8 +70,12 @@ def _kind(head: bytes, file: str) -> str:
 
 def _size(file: str) -> int:
     status = os.stat(file)  # noqa: PTH116 - building a Path would take longer
+    if stat.S_ISDIR(status.st_mode):
+        os.scandir(file).close()  # raises the reason why a search could not enter it
+        deep = f", and a search goes only {MAX_DEPTH} folders deep" if file.count(os.sep) >= MAX_DEPTH else ""
+        raise FrameError(f"the path is a folder, not a file{deep}")
     if not stat.S_ISREG(status.st_mode):
-        raise FrameError("the path is a folder or a device, not a file")
+        raise FrameError("the path is a pipe or a device, not a file")
     return status.st_size
 
 
