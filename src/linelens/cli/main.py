@@ -11,6 +11,7 @@ import typer
 from linelens import __version__
 from linelens.core.console import say
 from linelens.core.errors import LinelensError
+from linelens.core.files import DISK_FULL
 
 VERBS = ("demo", "check", "train", "evaluate", "predict", "explain", "compare", "monitor", "bench", "info")
 """Each is a module of this package with a function of the same name."""
@@ -48,5 +49,6 @@ def main() -> None:
         sys.exit(2)
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        say(f"Error: {where}{error.strerror or error}.")
+        advice = " Free some space there, or write to another disk." if error.errno in DISK_FULL else ""
+        say(f"Error: {where}{error.strerror or error}.{advice}")
         sys.exit(2)
