@@ -17,8 +17,8 @@ from tasks import Task, tasks
 import linelens
 from linelens.data.pixels import iter_batches, read_mask
 from linelens.data.read import read_dataset
+from linelens.runtime.checks.camera import UNFAMILIAR
 from linelens.runtime.timing import bench
-from linelens.runtime.verdicts import UNFAMILIAR
 
 SAMPLE = 40
 

@@ -26,7 +26,7 @@ def test_any_changed_byte_or_cut_is_refused(model_path):
 
 def test_foreign_newer_and_missing_files_are_refused(tmp_path):
     onnx.save(onnx.parser.parse_model(GRAPH), tmp_path / "foreign.onnx")
-    write_model(tmp_path / "newer.onnx", format=2)
+    write_model(tmp_path / "newer.onnx", format=3)
     for name, words in (("foreign", "not made by"), ("newer", "Upgrade linelens"), ("missing", "Cannot read")):
         with pytest.raises(ModelFileError, match=words):
             linelens.load(tmp_path / f"{name}.onnx")

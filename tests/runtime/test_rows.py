@@ -20,7 +20,9 @@ def parsed(line):
 def test_the_fast_line_holds_the_same_cells_and_no_formula(file, label, value):
     rows = RowFormat(TARGETS)
     outputs = {"state": label, "level": value}
-    result = Result("reject", label, outputs, {"state": 0.9}, {"level": (value - 1, value + 1)}, file=file, frame=3)
+    result = Result(
+        "reject", label, outputs, {"state": 0.9}, {"level": (value - 1, value + 1)}, {"state": 0.5}, file=file, frame=3
+    )
     fast, plain = parsed(rows.csv(result)), parsed(csv_line(rows.cells(result)))
     assert fast[:5] == plain[:5]
     assert list(map(float, fast[5:])) == list(map(float, plain[5:]))
@@ -35,4 +37,4 @@ def test_floats_have_the_digits_of_float32():
 
 def test_targets_never_take_another_column():
     columns = RowFormat([Target("verdict", ("a", "b")), Target("x_low"), Target("x")]).columns
-    assert len(set(columns)) == len(columns) == 12
+    assert len(set(columns)) == len(columns) == 14

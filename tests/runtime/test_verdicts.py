@@ -6,11 +6,19 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from linelens.core.targets import Target
-from linelens.runtime.card import Band, Thresholds
+from linelens.frames.view import View
+from linelens.runtime.card import Band, Card, Thresholds
+from linelens.runtime.checks import usual_checks
 from linelens.runtime.verdicts import Judge
 
 STATE, POWER = Target("state", ("bad", "ok"), ("ok",)), Target("power", low=100, high=200)
 THRESHOLDS = Thresholds({"state": Band(0.2, 0.8)}, {"power": 10.0}, reject_novelty=1.5)
+
+
+def judge(targets, thresholds, columns=("camera",)):
+    first = sum(target.width for target in targets)
+    checks = usual_checks(targets, "scores", {name: first + place for place, name in enumerate(columns)})
+    return Judge(Card(network="", targets=targets, view=View(size_hw=None), checks=checks, thresholds=thresholds))
 
 
 @pytest.mark.parametrize(
@@ -29,32 +37,32 @@ THRESHOLDS = Thresholds({"state": Band(0.2, 0.8)}, {"power": 10.0}, reject_novel
     ],
 )
 def test_the_first_rule_that_applies_wins(risk, power, novelty, verdict, reason):
-    result = Judge((STATE, POWER), THRESHOLDS)([risk, 1 - risk, power, novelty])
+    result = judge((STATE, POWER), THRESHOLDS)([risk, 1 - risk, power, novelty])
     assert (result.verdict, result.reason) == (verdict, reason)
 
 
 def test_nothing_passes_without_a_rule():
-    assert Judge((replace(STATE, good=()), POWER), THRESHOLDS)([0, 1, 150, 0]).verdict == "unjudged"
-    assert Judge((Target("power"),), THRESHOLDS)([150, 0]).verdict == "unjudged"
-    assert Judge((POWER,), THRESHOLDS)([150, 0]).verdict == "pass"
-    assert Judge((Target("type", ("a", "b")), STATE), THRESHOLDS)([1, 0, 0, 1, 0]).verdict == "pass"
+    assert judge((replace(STATE, good=()), POWER), THRESHOLDS)([0, 1, 150, 0]).verdict == "unjudged"
+    assert judge((Target("power"),), THRESHOLDS)([150, 0]).verdict == "unjudged"
+    assert judge((POWER,), THRESHOLDS)([150, 0]).verdict == "pass"
+    assert judge((Target("type", ("a", "b")), STATE), THRESHOLDS)([1, 0, 0, 1, 0]).verdict == "pass"
 
 
 @given(st.floats(0, 1), st.floats(50, 250) | st.floats(), st.floats(0, 2) | st.just(math.nan), st.integers(0, 1))
 def test_a_pass_means_that_every_check_held(risk, power, novelty, unvisited):
-    result = Judge((STATE, POWER), THRESHOLDS)([risk, 1 - risk, power, novelty, unvisited])
+    result = judge((STATE, POWER), THRESHOLDS, ("camera", "unvisited"))([risk, 1 - risk, power, novelty, unvisited])
     held = risk < 0.2 and power - 10 >= 100 and power + 10 <= 200 and novelty <= 1 and not unvisited
     assert (result.verdict == "pass") == held
     assert bool(result.reason) != held
 
 
 def test_a_reject_whose_likeliest_class_is_good_says_so():
-    result = Judge((STATE,), Thresholds({"state": Band(0.1, 0.2)}))([0.3, 0.7, 0])
+    result = judge((STATE,), Thresholds({"state": Band(0.1, 0.2)}))([0.3, 0.7, 0])
     assert (result.verdict, result.outputs["state"]) == ("reject", "ok")
     assert result.reason == "state is too likely to be bad"
 
 
 def test_class_weights_choose_the_name_and_leave_the_probabilities():
     thresholds = Thresholds({"state": Band(0.4, 0.8)}, class_weights={"state": (3, 1)})
-    result = Judge((STATE,), thresholds)([0.3, 0.7, 0])
+    result = judge((STATE,), thresholds)([0.3, 0.7, 0])
     assert (result.verdict, result.outputs["state"], result.confidence["state"]) == ("review", "bad", 0.3)

@@ -17,6 +17,8 @@ class Target(Struct, frozen=True):
     """A value's lower limit, in its own units."""
     high: float | None = None
     """A value's upper limit, in its own units."""
+    count: bool = False
+    """Whether the value is a whole number, to which answers are rounded."""
 
     @property
     def is_class(self) -> bool:

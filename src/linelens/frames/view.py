@@ -21,6 +21,8 @@ class View(Struct, frozen=True, kw_only=True):
 
     size_hw: tuple[int, int] | None
     """The network's input size; None keeps the crop at full resolution."""
+    scale: float = 1.0
+    """Images of mixed sizes, which have no `size_hw`, are resized by this factor."""
     channels: int = 1
     source_hw: tuple[int, int] | None = None
     """The size of the training images, give or take 1%; None if they differed by more."""
@@ -124,6 +126,8 @@ def crop(pixels: np.ndarray, view: View) -> np.ndarray:
 def fit(cropped: np.ndarray, view: View) -> np.ndarray:
     """Resize a crop to the network's input size, or else to the scale of the training images."""
     size_hw = view.size_hw or view.crop_hw
+    if size_hw is None and view.scale != 1:
+        size_hw = max(1, round(cropped.shape[0] * view.scale)), max(1, round(cropped.shape[1] * view.scale))
     return resize(cropped, size_hw) if size_hw else cropped
 
 

@@ -11,7 +11,10 @@ from linelens.frames.resize import reduce
 from linelens.runtime.model_file import CARD_KEY, parse_card
 
 _CUDA = "CUDAExecutionProvider"
-_SCORES = ["scores"]
+PLACES = ("heat", "anomaly_map", "windows")
+"""The outputs that say where. A graph has some of them."""
+
+onnxruntime.disable_telemetry_events()  # Windows builds ignore the environment variable
 
 
 def _providers(device: str) -> list[Any]:
@@ -43,23 +46,32 @@ class Graph:
         if device != "cpu" and _CUDA not in self._session.get_providers():
             raise SettingsError(f"--device {device} is not present: ONNX Runtime could not start CUDA.")
         self.card = parse_card(self._session.get_modelmeta().custom_metadata_map.get(CARD_KEY, ""), name)
+        outputs = [output.name for output in self._session.get_outputs()]
+        read = {check.output for check in self.card.checks}
+        if len(read) != 1 or not read.issubset(outputs):
+            raise ModelFileError(f"The checks of {name} do not all read one output of its graph.")
+        self.places = [output for output in PLACES if output in outputs]
+        self._outputs = [*read, *self.places]
 
     def _feed(self, images: np.ndarray) -> dict[str, np.ndarray]:
         if not self.card.overview_factor:
             return {"image": images}
         return {"image": images, "overview": np.stack([reduce(image, self.card.overview_factor) for image in images])}
 
+    def run(self, images: np.ndarray) -> list[np.ndarray]:
+        """For prepared images (B, H, W, C): the rows (B, S) that the checks read, then each of `places`."""
+        return self._session.run(self._outputs, self._feed(images))
+
     def scores(self, images: np.ndarray) -> np.ndarray:
-        """Score prepared images (B, H, W, C) as float32 (B, S)."""
-        return self._session.run(_SCORES, self._feed(images))[0]
+        return self.run(images)[0]
 
     def details(self, image: np.ndarray) -> dict[str, np.ndarray]:
-        """Every output for one prepared image (H, W, C), without the batch axis.
+        """The outputs for one prepared image (H, W, C), without the batch axis.
 
         `scores` (S,). `heat` (K, h, w): signed evidence for each target column, spread evenly over the image.
-        Agents and scouts give `windows` (agents, steps, 5) instead: x, y, width and height in the pixels of the
+        `anomaly_map` (h, w): above 1 where the image is unlike the good parts.
+        Agents and scouts give `windows` (agents, steps, 5) instead of heat: x, y, width and height in the pixels of the
         prepared image, then that agent's own probability of a defect after that step.
         """
-        names = [output.name for output in self._session.get_outputs()]
-        answers = self._session.run(names, self._feed(image[None]))
-        return {name: answer[0] for name, answer in zip(names, answers, strict=True)}
+        answers = self.run(image[None])
+        return {name: answer[0] for name, answer in zip(["scores", *self.places], answers, strict=True)}

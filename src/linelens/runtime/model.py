@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from linelens.frames.frame import Frame
 from linelens.frames.sources import frame_batches, read_still
 from linelens.frames.view import prepare, prepare_together
 from linelens.runtime import model_file
+from linelens.runtime.findings import Finder
 from linelens.runtime.graph import Graph
 from linelens.runtime.result import Result
 from linelens.runtime.rows import RowFormat
@@ -49,7 +49,8 @@ class Model:
         self.card = self.graph.card
         self.rows = RowFormat(self.card.targets)
         self.grey = self.card.view.channels == 1
-        self._judge = Judge(self.card.targets, self.card.thresholds)
+        self._judge = Judge(self.card, name)
+        self._finder = Finder(self.card, self.graph.places, self._judge)
 
     def read(self, image: Image) -> Frame:
         """Decode a path, bytes or array. What cannot be decoded becomes a frame with a fault."""
@@ -66,7 +67,7 @@ class Model:
         pixels = self._prepare(frame)
         if isinstance(pixels, str):
             return Result("fault", pixels, file=frame.file)
-        return self._judge(self.graph.scores(pixels[None]).tolist()[0], frame.file)
+        return self._results(pixels[None], [frame])[0]
 
     def explain(self, image: "Image | Frame") -> "Explanation":
         """Judge one image, and show why: a heat map for each target, or the paths of the agents."""
@@ -78,19 +79,29 @@ class Model:
         """Judge frames as one batch on the calling thread: one result per frame, in order."""
         together = prepare_together([frame.pixels for frame in frames], self.card.view)
         if together is not None:
-            scored = zip(self.graph.scores(together).tolist(), frames, strict=True)
-            return [self._judge(row, frame.file, frame.index, frame.time_s) for row, frame in scored]
-        inputs = [self._prepare(frame) for frame in frames]
-        ready = [pixels for pixels in inputs if not isinstance(pixels, str)]
-        rows = chain.from_iterable(
-            self.graph.scores(np.array(list(alike))).tolist() for _, alike in groupby(ready, attrgetter("shape"))
-        )
-        return [
-            Result("fault", pixels, file=frame.file, frame=frame.index, time_s=frame.time_s)
-            if isinstance(pixels, str)
-            else self._judge(next(rows), frame.file, frame.index, frame.time_s)
-            for frame, pixels in zip(frames, inputs, strict=True)
-        ]
+            return self._results(together, frames)
+        results: list[Result] = []
+        inputs = [(self._prepare(frame), frame) for frame in frames]
+        for shape, alike in groupby(inputs, lambda pair: getattr(pair[0], "shape", None)):
+            pixels, own = zip(*alike, strict=True)
+            if shape:
+                results += self._results(np.array(pixels), own)
+            else:
+                faults = zip(pixels, own, strict=True)
+                results += [Result("fault", why, file=f.file, frame=f.index, time_s=f.time_s) for why, f in faults]
+        return results
+
+    def _results(self, images: np.ndarray, frames: Sequence[Frame]) -> list[Result]:
+        """Judge prepared images (B, H, W, C). Only a part that is stopped pays for its findings."""
+        rows, *places = self.graph.run(images)
+        results = []
+        for row, frame in zip(rows.tolist(), frames, strict=True):
+            result = self._judge(row, frame.file, frame.index, frame.time_s)
+            if result.check:
+                assert frame.pixels is not None
+                result = self._finder(result, [one[len(results)] for one in places], frame.pixels, images.shape[1:3])
+            results.append(result)
+        return results
 
     def batches(self, sources: StrPath | Iterable[StrPath]) -> Iterator[list[Result]]:
         """The results of `stream`, in the batches in which they are made."""

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from linelens.core.files import replacing
 from linelens.core.targets import Target
 from linelens.core.text import for_spreadsheet, for_terminal
-from linelens.runtime.result import Result
+from linelens.runtime.result import Finding, Result
 
 Cell = str | int | float | None
 _FIXED = ("file", "frame", "verdict", "reason")
-_RESERVED = (*_FIXED, "frames", "stretches")
+_RESERVED = (*_FIXED, "frames", "stretches", "bad_frames")
 _FLOAT = "%.7g"  # the digits that the network's float32 has
 
 
@@ -30,7 +30,12 @@ class RowFormat:
                 name = f"predicted_{name}"
             self.columns += [name + suffix for suffix in suffixes]
             forms += ["%s", _FLOAT] if is_class else [_FLOAT] * 3
-        self._line = ",".join(forms) + "\n"
+        self._risks = [target.name for target in targets if target.good]
+        for name in (*(f"{name}_risk" for name in self._risks), "anomaly", "findings"):
+            while name in self.columns:  # a target of that name keeps its column
+                name = f"linelens_{name}"
+            self.columns.append(name)
+        self._line = ",".join([*forms, *[_FLOAT] * (len(self._risks) + 1), "%d"]) + "\n"
 
     def cells(self, result: Result) -> list[Cell]:
         """One cell per column; None where a fault has no answer."""
@@ -46,15 +51,19 @@ class RowFormat:
             else:
                 low, high = result.intervals[name]
                 cells += float(_FLOAT % output), float(_FLOAT % low), float(_FLOAT % high)
-        return cells
+        cells += [float(_FLOAT % result.risks[name]) if name in result.risks else None for name in self._risks]
+        return [*cells, float(_FLOAT % result.anomaly), len(result.findings)]
 
-    def record(self, result: Result) -> dict[str, Cell]:
-        return dict(zip(self.columns, self.cells(result), strict=True))
+    def record(self, result: Result) -> dict[str, Any]:
+        """The row for JSON, in which the findings are a list."""
+        cells: list[Any] = self.cells(result)
+        cells[-1] = [finding_record(finding) for finding in result.findings]
+        return dict(zip(self.columns, cells, strict=True))
 
     def csv(self, result: Result) -> str:
         """The line of `cells`, several times faster than `csv_line` makes it."""
         outputs = result.outputs
-        if not outputs:
+        if not outputs or len(result.risks) < len(self._risks):
             return csv_line(self.cells(result))
         cells: list[Cell] = [_field(result.file), result.frame, result.verdict, _field(result.reason)]
         for name, is_class in self._targets:
@@ -63,7 +72,17 @@ class RowFormat:
             else:
                 cells.append(outputs[name])
                 cells += result.intervals[name]
-        return self._line % tuple(cells)
+        return self._line % (*cells, *result.risks.values(), result.anomaly, len(result.findings))
+
+
+def finding_record(finding: Finding) -> dict[str, Any]:
+    return {
+        "label": finding.label,
+        "score": finding.score,
+        "box_xyxy": list(finding.box_xyxy),
+        "area": finding.area,
+        "length": finding.length,
+    }
 
 
 @lru_cache(maxsize=256)

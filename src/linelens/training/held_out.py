@@ -34,8 +34,8 @@ def held_out_evaluation(trial: Trial, shipment: Shipment, *, chosen: bool) -> Ev
             thresholds = structs.replace(thresholds, bands=strict.thresholds.bands)
         thresholds = structs.replace(thresholds, reject_novelty=shipment.card.thresholds.reject_novelty)
         columns = to_scores(torch.from_numpy(trial.outputs[own] * gain + offset), plan.dataset.targets)
-        scores = np.column_stack([*columns, shipment.novelty[fold.held]])
-        results += map(Judge(plan.dataset.targets, thresholds), scores.tolist())
+        scores = np.column_stack([*columns, shipment.novelty[fold.held], np.zeros(len(fold.held))])
+        results += map(Judge(structs.replace(shipment.card, thresholds=thresholds)), scores.tolist())
     dataset = plan.dataset.take(trial.rows)
     dataset.labels[np.isnan(trial.labels)] = np.nan
     for result, file, frame in zip(results, dataset.files, dataset.frames, strict=True):

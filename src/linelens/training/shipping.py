@@ -12,6 +12,7 @@ from msgspec import structs
 from linelens.frames.measures import vitals
 from linelens.networks.base import Network
 from linelens.runtime.card import Card, FileRule
+from linelens.runtime.checks import usual_checks
 from linelens.runtime.model import Model
 from linelens.runtime.model_file import seal
 from linelens.training.calibration import Calibration, align, calibrate
@@ -40,7 +41,11 @@ class Shipment(NamedTuple):
 
 def bare_card(candidate: Candidate, network: Network) -> Card:
     settings = candidate.settings
+    targets = candidate.plan.dataset.targets
+    novelty = sum(target.width for target in targets)
+    columns = {"camera": novelty} | ({"unvisited": novelty + 1} if network.overview_factor else {})
     return Card(
+        checks=usual_checks(targets, "scores", columns),
         network=settings.model,
         targets=candidate.plan.dataset.targets,
         view=candidate.view,

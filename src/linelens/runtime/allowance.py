@@ -1,0 +1,88 @@
+"""The `--allow` rules: findings of a class may pass up to a count, a length and an area."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from linelens.core.errors import SettingsError, did_you_mean
+from linelens.core.targets import Target, score_slices
+from linelens.runtime.card import Band, Card
+from linelens.runtime.result import ANOMALY, Finding, Result, Verdict
+from linelens.runtime.verdicts import Judge
+
+KEYS = ("count", "length", "area")
+DOUBT_SHARE, DOUBT_PIXELS = 0.1, 3.0
+"""A length is known to within the larger of these."""
+
+
+def parse_allow(rules: Iterable[str], targets: Sequence[Target]) -> dict[str, dict[str, float]]:
+    """`CLASS:KEY=MAX,...` options as the card holds them."""
+    defects = [label for target in targets if target.good for label in target.classes if label not in target.good]
+    allow: dict[str, dict[str, float]] = defaultdict(dict)
+    for rule in rules:
+        label, _, limits = rule.rpartition(":")
+        if label not in defects:
+            known = f"The defect classes are {', '.join(defects)}." if defects else "The model has no defect class."
+            raise SettingsError(f"--allow {rule}: write CLASS:KEY=MAX. {known}{did_you_mean(label, defects)}")
+        for limit in limits.split(","):
+            key, _, text = (word.strip() for word in limit.partition("="))
+            try:
+                most = float(text)
+            except ValueError:
+                most = math.nan
+            if key not in KEYS or not 0 <= most < math.inf:
+                raise SettingsError(f"--allow {rule}: {limit!r} is not count, length or area, then = and a number.")
+            allow[label][key] = most
+    return dict(allow)
+
+
+def _objections(label: str, findings: list[Finding], card: Card) -> Iterable[tuple[Verdict, str]]:
+    limits, pixel = card.allow[label], card.mm_per_pixel or 1.0
+    unit = "mm" if card.mm_per_pixel else "pixels"
+    if len(findings) > limits.get("count", math.inf):
+        yield "reject", f"{len(findings)} of {label}, over the {limits['count']:g} allowed"
+    for finding in findings:
+        doubt = max(DOUBT_SHARE * finding.length, DOUBT_PIXELS * pixel)
+        sizes = {
+            "length": (finding.length, doubt, unit),
+            "area": (finding.area, max(2 * DOUBT_SHARE * finding.area, finding.length * pixel), f"square {unit}"),
+        }
+        for key, (size, margin, words) in sizes.items():
+            if key in limits and size + margin > limits[key]:
+                clear = size - margin > limits[key]
+                how = "over" if clear else "too close to"
+                yield "reject" if clear else "review", f"{label} of {size:g} {words}, {how} the {limits[key]:g} allowed"
+
+
+def _other_risk(result: Result, card: Card, target: Target) -> float:
+    """The risk of the defect classes that have no rule."""
+    span = score_slices(card.targets)[card.targets.index(target)]
+    chances = zip(target.classes, result.scores[span], strict=True)
+    return sum(chance for label, chance in chances if label not in target.good and label not in card.allow)
+
+
+def reconsider(result: Result, card: Card, judge: Judge) -> Result:
+    """Judge again without the checks whose findings all have a rule, and let the rules decide about those."""
+    by_label = defaultdict(list)
+    for finding in result.findings:
+        by_label[finding.label].append(finding)
+    excused = []
+    for target in card.targets:
+        found = by_label.keys() & set(target.classes)
+        band = card.thresholds.bands.get(target.name, Band())
+        if found and found <= card.allow.keys() and _other_risk(result, card, target) < band.reject_from:
+            excused += [check for check in card.checks if check.name == "class" and check.target == target.name]
+    if not excused:
+        return result
+    if ANOMALY not in by_label:
+        excused += [check for check in card.checks if check.name == "anomaly"]
+    objections = [one for label in by_label if label in card.allow for one in _objections(label, by_label[label], card)]
+    if rejects := [reason for verdict, reason in objections if verdict == "reject"]:
+        result.verdict, result.reason, result.check = "reject", rejects[0], "allow"
+        return result
+    again = judge(result.scores, result.file, result.frame, result.time_s, excused)
+    again.findings = result.findings
+    if again.verdict == "pass":
+        again.verdict, again.reason = objections[0] if objections else ("pass", "")
+        again.check, again.check_target = "allow", excused[0].target
+    return again

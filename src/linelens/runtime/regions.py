@@ -1,0 +1,94 @@
+"""Turns the cells of a map into regions of the source image, and measures them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from linelens.frames.colour import standard, to_grey
+from linelens.frames.opencv import opencv
+
+Box = tuple[int, int, int, int]
+SUBCELLS = 4
+"""A map is interpolated this many times finer before it is cut."""
+LEAST_CONTRAST = 5.0
+"""A mark can be traced if it stands this many deviations above the grain around it."""
+TRACED_SIDE = 512
+
+
+class Region(NamedTuple):
+    peak: float
+    """The highest value of the map in it."""
+    box_xyxy: Box
+    area: float
+    length: float
+
+
+def _measured(peak: float, points_xy: np.ndarray, area: float, step_xy: np.ndarray, origin_xy: np.ndarray) -> Region:
+    """From the outline (n, 2) of a blob of `area` pixels, each of which covers `step_xy` source pixels."""
+    hull = opencv().convexHull(points_xy).reshape(-1, 2) * step_xy
+    low, high = hull.min(0) + origin_xy, hull.max(0) + step_xy + origin_xy
+    length = np.sqrt(np.square(hull[:, None] - hull).sum(2).max()) + step_xy.mean()
+    box = round(low[0]), round(low[1]), round(high[0]), round(high[1])
+    return Region(peak, box, float(area * step_xy.prod()), float(length))
+
+
+def _blobs(inside: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray, np.ndarray]]:
+    """Each connected part of a boolean picture: its window, its pixels in that window, and their places (n, 2)."""
+    cv2 = opencv()
+    for outline in cv2.findContours(inside.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        x, y, width, height = cv2.boundingRect(outline)
+        filled = cv2.drawContours(np.zeros((height, width), np.uint8), [outline], 0, 1, -1, offset=(-x, -y))
+        window = slice(y, y + height), slice(x, x + width)
+        yield window, filled.view(bool) & inside[window], outline
+
+
+def regions_above(cells: np.ndarray, level: float, crop_xywh: Box) -> list[Region]:
+    """Where a map (h, w), spread evenly over the crop, is above `level`."""
+    cv2 = opencv()
+    fine = cv2.resize(cells, None, fx=SUBCELLS, fy=SUBCELLS, interpolation=cv2.INTER_LINEAR)
+    middle = SUBCELLS // 2
+    fine[middle::SUBCELLS, middle::SUBCELLS] = np.maximum(fine[middle::SUBCELLS, middle::SUBCELLS], cells)
+    step, origin = np.array(crop_xywh[2:]) / fine.shape[::-1], np.array(crop_xywh[:2])
+    return [
+        _measured(float(fine[window][own].max()), outline, int(own.sum()), step, origin)
+        for window, own, outline in _blobs(fine > level)
+    ]
+
+
+def traced(region: Region, pixels: np.ndarray, cell: float) -> list[Region]:
+    """The marks that stand out from their ground within a region; the region itself if none does so clearly.
+
+    A map's cells, `cell` source pixels wide, are too coarse to measure a scratch or to count pits that lie close.
+    """
+    cv2, (left, top, right, bottom) = opencv(), region.box_xyxy
+    reach = round(2 * cell)
+    x, y = max(0, left - reach), max(0, top - reach)
+    grey = to_grey(standard(pixels[y : bottom + reach, x : right + reach]))
+    if max(grey.shape) > 2 * TRACED_SIDE:
+        return [region]
+    if grey.dtype != np.uint8:
+        grey = cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    grey = np.ascontiguousarray(grey)
+    ground = cv2.medianBlur(grey, min(2 * reach + 1, 63))
+    relief = cv2.GaussianBlur(cv2.subtract(grey, ground, dtype=cv2.CV_32F), (3, 3), 0.7)
+    grain = 1.48 * float(np.median(np.abs(relief[::2, ::2]))) + 0.3
+    near = round(cell / 2)
+    core = np.zeros(grey.shape, bool)
+    core[max(0, top - y - near) : bottom - y + near, max(0, left - x - near) : right - x + near] = True
+    darkest, brightest = -float(relief[core].min()), float(relief[core].max())
+    relief, contrast = (-relief, darkest) if darkest > brightest else (relief, brightest)
+    if contrast < LEAST_CONTRAST * grain:
+        return [region]
+    marks = []
+    for window, own, outline in _blobs(relief > max(0.4 * contrast, 2.5 * grain)):
+        if (relief[window][own & core[window]] > 0.7 * contrast).any():
+            marks.append(_measured(region.peak, outline, int(own.sum()), np.ones(2), np.array([x, y])))
+    return marks or [region]
+
+
+def overlap(box: Box, other: Box) -> float:
+    """The share of `box` that lies in `other`."""
+    width = min(box[2], other[2]) - max(box[0], other[0])
+    height = min(box[3], other[3]) - max(box[1], other[1])
+    return max(0, width) * max(0, height) / max(1, (box[2] - box[0]) * (box[3] - box[1]))

@@ -1,0 +1,82 @@
+import cv2
+import pytest
+from handmade import SPOT_TARGETS, picture, write_spot_model
+from msgspec.structs import replace
+
+import linelens
+from linelens.core.errors import ModelFileError, SettingsError
+from linelens.runtime.allowance import parse_allow
+from linelens.runtime.model_file import graph_of, seal, with_anomaly_threshold
+
+PITS = [(20, 20), (60, 24), (100, 60), (30, 70)]
+
+
+def marked(pits=0, scratch=0, glare=False):
+    image = picture(160, (96, 128))
+    for place in PITS[:pits]:
+        cv2.circle(image, place, 3, 40, -1)
+    if scratch:
+        cv2.line(image, (40, 48), (40 + scratch - 1, 48), 40, 1)
+    if glare:
+        cv2.circle(image, (100, 16), 4, 255, -1)
+    return image
+
+
+def load(tmp_path, *rules, **changes):
+    return linelens.load(write_spot_model(tmp_path / "spots.onnx", allow=parse_allow(rules, SPOT_TARGETS), **changes))
+
+
+def test_each_mark_is_a_finding_with_its_place_and_size(tmp_path):
+    model = load(tmp_path, mm_per_pixel=0.5)
+    assert not model.predict(marked()).findings
+    result = model.predict(marked(pits=2))
+    assert (result.verdict, result.check, result.check_target) == ("reject", "class", "state")
+    assert sorted(finding.box_xyxy for finding in result.findings) == [(17, 17, 24, 24), (57, 21, 64, 28)]
+    (scratch,) = model.predict(marked(scratch=50)).findings
+    assert (scratch.label, scratch.length) == ("pit", pytest.approx(25, abs=1))
+    assert model.rows.record(result)["findings"][0].keys() == {"label", "score", "box_xyxy", "area", "length"}
+    assert model.rows.csv(result).endswith(",2\n")
+
+
+def test_an_anomaly_is_a_reject_that_says_where(tmp_path):
+    result = load(tmp_path).predict(marked(glare=True))
+    assert (result.verdict, result.reason) == ("reject", "unlike the good parts at x 100, y 16")
+    assert [finding.label for finding in result.findings] == ["anomaly"]
+    assert result.anomaly > 1 and result.novelty > 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "image", "verdict", "check"),
+    [
+        ("pit:count=3", marked(pits=3), "pass", "allow"),
+        ("pit:count=3", marked(pits=4), "reject", "allow"),
+        ("pit:count=3", marked(pits=1, glare=True), "reject", "anomaly"),
+        ("pit:length=40", marked(scratch=20), "pass", "allow"),
+        ("pit:length=40", marked(scratch=39), "review", "allow"),
+        ("pit:length=40", marked(scratch=60), "reject", "allow"),
+        ("pit:count=9,area=10", marked(pits=1), "reject", "allow"),
+    ],
+)
+def test_a_rule_lets_small_or_few_findings_pass(tmp_path, rule, image, verdict, check):
+    result = load(tmp_path, rule).predict(image)
+    assert (result.verdict, result.check) == (verdict, check)
+    assert result.findings
+
+
+@pytest.mark.parametrize("rule", ["pit", "pits:count=1", "ok:count=1", "anomaly:count=1", "pit:size=2", "pit:count=x"])
+def test_a_bad_rule_is_refused(rule):
+    with pytest.raises(SettingsError, match="--allow"):
+        parse_allow([rule], SPOT_TARGETS)
+
+
+def test_an_unknown_check_is_refused(tmp_path):
+    checks = load(tmp_path).card.checks
+    with pytest.raises(ModelFileError, match="'sheen'"):
+        load(tmp_path, checks=(*checks, replace(checks[-1], name="sheen")))
+
+
+def test_the_anomaly_threshold_moves_within_the_graph(tmp_path):
+    model = load(tmp_path)
+    graph = with_anomaly_threshold(graph_of((tmp_path / "spots.onnx").read_bytes()), 4)
+    before, after = (one.predict(marked(glare=True)) for one in (model, linelens.Model(seal(graph, model.card))))
+    assert (after.verdict, after.anomaly) == ("pass", pytest.approx(before.anomaly / 4))
