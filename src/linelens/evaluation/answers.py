@@ -63,7 +63,7 @@ def breaks_rule(target: Target, truth: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(truth), np.nan, broken)
 
 
-def _any_bad(flags: np.ndarray) -> np.ndarray:
+def any_bad(flags: np.ndarray) -> np.ndarray:
     """Over the last axis: bad if any flag is, and good only if all are known to be."""
     return np.where((flags == 1).any(axis=-1), 1.0, flags.sum(axis=-1))
 
@@ -73,7 +73,7 @@ def has_rule(targets: Sequence[Target]) -> bool:
 
 
 def per_image(card: Card, dataset: Dataset, results: Sequence[Result]) -> Answers:
-    """Bind the dataset's targets and classes to the model's, by name."""
+    """Bind the dataset's targets and classes to the model's, by name. A good class of another name is the model's."""
     columns = {name_key(target.name): column for column, target in enumerate(dataset.targets)}
     truth = np.full((len(dataset), len(card.targets)), np.nan)
     targets = list(card.targets)
@@ -84,34 +84,44 @@ def per_image(card: Card, dataset: Dataset, results: Sequence[Result]) -> Answer
         truth[:, place] = labels
         if target.is_class:
             names = {name_key(name): name for name in target.classes}
-            for name in theirs:
-                names.setdefault(name_key(name), name)
-            targets[place] = replace(target, classes=tuple(names.values()))
             for code, name in enumerate(theirs):
+                if target.good and name in dataset.targets[column].good and name_key(name) not in names:
+                    name = target.good[0]
+                names.setdefault(name_key(name), name)
                 truth[labels == code, place] = list(names).index(name_key(name))
+            targets[place] = replace(target, classes=tuple(names.values()))
     flags = [breaks_rule(t, labels) for t, labels in zip(targets, truth.T, strict=True) if t.good or t.has_limit]
-    is_bad = _any_bad(np.stack(flags, axis=1)) if flags else np.full(len(dataset), np.nan)
+    is_bad = any_bad(np.stack(flags, axis=1)) if flags else np.full(len(dataset), np.nan)
     return Answers(tuple(targets), results, truth, is_bad, dataset.groups, np.ones(len(dataset), np.int64))
+
+
+def frames_by_part(images: Answers, parts: np.ndarray) -> list[np.ndarray]:
+    """The rows of each still or video, in the order of its frames."""
+    order = np.lexsort(([result.frame for result in images.results], parts))
+    return np.split(order, np.flatnonzero(np.diff(parts[order])) + 1) if len(order) else []
 
 
 def per_part(card: Card, images: Answers, parts: np.ndarray) -> Answers:
     """One answer for each still or video, by the card's file rule. A video with any bad frame is a bad part."""
     _, first, sizes = np.unique(parts, return_index=True, return_counts=True)
     results, truth, is_bad = [images.results[row] for row in first], images.truth[first], images.is_bad[first]
-    order, ends = np.argsort(parts, kind="stable"), sizes.cumsum()
-    for part in np.flatnonzero(sizes > 1):
-        rows = order[ends[part] - sizes[part] : ends[part]]
+    for part, rows in enumerate(frames_by_part(images, parts)):
+        if len(rows) == 1:
+            continue
         tally = FileTally(card, results[part].file)
-        for result in sorted((images.results[row] for row in rows), key=lambda result: result.frame):
-            tally.add(result)
+        for row in rows:
+            tally.add(images.results[row])
         results[part] = tally.close().result
         truth[part] = [_steady(*pair) for pair in zip(images.targets, images.truth[rows].T, strict=True)]
-        is_bad[part] = _any_bad(images.is_bad[rows])
+        is_bad[part] = any_bad(images.is_bad[rows])
     return Answers(images.targets, results, truth, is_bad, images.groups[first], sizes)
 
 
 def _steady(target: Target, labels: np.ndarray) -> float:
+    """A video's label: its median value, its commonest defect, or else its commonest class."""
     labels = labels[~np.isnan(labels)]
     if not len(labels):
         return np.nan
+    if target.good and (defects := breaks_rule(target, labels) == 1).any():
+        labels = labels[defects]
     return float(np.bincount(labels.astype(np.int64)).argmax() if target.is_class else np.median(labels))

@@ -66,3 +66,12 @@ def average_precision(is_bad: ArrayLike, risk: ArrayLike) -> float:
     _, step = np.unique(-risk, return_inverse=True)
     found = np.bincount(step, is_bad)
     return float((found * found.cumsum() / np.bincount(step).cumsum()).sum() / found.sum())
+
+
+def auroc(is_bad: ArrayLike, score: ArrayLike) -> float:
+    """The chance that a bad image scores above a good one, a tie counting half; NaN unless there are both."""
+    is_bad, score = _labelled(is_bad, score)
+    good, bad = np.sort(score[is_bad == 0]), score[is_bad == 1]
+    if not len(good) or not len(bad):
+        return math.nan
+    return float((good.searchsorted(bad, "left") + good.searchsorted(bad, "right")).mean() / (2 * len(good)))

@@ -1,5 +1,6 @@
 """The evaluation as one self-contained HTML page."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ def write_report(
     search: Records = (),
 ) -> None:
     """Write the page. `curves` are the trainer's records, `candidates` rows of a table, `search` the PSO's steps."""
+    evaluation = replace(evaluation, card=model.card)
     scores = evaluation.scores
     seen, mistakes = galleries(model, evaluation)
     losses = {"training": "loss", "validation": "val_loss"}
@@ -52,8 +54,13 @@ def write_report(
         mistakes=mistakes,
         seen_layout=layout((item.picture for item in seen), with_heat=False),
         mistakes_layout=layout((item.picture for item in mistakes), with_heat=True),
+        kinds=wording.kind_table(scores) if scores.kinds else None,
+        anomaly=wording.anomaly_line(evaluation),
+        agreement=model.card.results.get("agreement"),
         targets=[
-            _target(model, evaluation, column) for column, target in enumerate(scores.targets.values()) if target.count
+            _target(model, evaluation, column)
+            for column, target in enumerate(model.card.targets)
+            if target.name in scores.targets and scores.targets[target.name].count
         ],
         loss=charts.curves({label: (curves, key) for label, key in losses.items()}, "loss"),
         validation=charts.curves({"validation": (curves, "val_score")}, "score"),

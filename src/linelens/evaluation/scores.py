@@ -62,9 +62,13 @@ class Scores(Struct):
     """Stills and video frames."""
     faults: int
     targets: dict[str, ClassScore | ValueScore]
-    """Each image judged alone."""
+    """Each image judged alone. A target with one class has nothing to tell apart, and is left out."""
     videos: int
     targets_per_video: dict[str, ClassScore | ValueScore]
-    """Each video's steady answer against its commonest class or median value."""
+    """Each video's steady answer against its commonest defect, or else class, or its median value."""
     parts: Parts | None
     """None if the model has no rule for passing or rejecting."""
+    anomaly_auroc: float | None = None
+    """How well `anomaly` alone ranks bad images above good ones: 1 is perfect, and 0.5 is chance."""
+    kinds: dict[str, dict[str, int]] = {}
+    """The verdicts of the parts of each defect class."""

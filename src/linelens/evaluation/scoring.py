@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -12,28 +11,17 @@ from linelens.data.dataset import Dataset
 from linelens.evaluation import metrics, wording
 from linelens.evaluation.answers import Answers, breaks_rule, has_rule, per_image, per_part
 from linelens.evaluation.bounds import grouped_upper_bound
+from linelens.evaluation.scored import Scored
 from linelens.evaluation.scores import ClassScore, OneClass, Parts, Rate, Scores, ValueScore
 from linelens.runtime.card import Card
 from linelens.runtime.result import VERDICTS, Result
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Scored):
     """How a model did on a labelled set."""
 
-    basis: str
-    """A few words on where the images came from."""
-    scores: Scores
-    """The headline: without the images that the model was trained on, unless there are no others."""
-    all_images: Scores
-    trained_on: int
-    """How many of the images the model was fitted or calibrated on."""
-    beside_trained_frames: int
-    """How many of the others are frames of a video that has such frames."""
-    dataset: Dataset = field(repr=False)
-    """The rows behind `scores`."""
-    images: Answers = field(repr=False)
-    parts: Answers = field(repr=False)
+    def __repr__(self) -> str:
+        return f"<Evaluation: {' '.join(wording.conclusion(self))}>"
 
     def as_dict(self) -> dict[str, Any]:
         """The figures, as JSON types. `all_images` is there when it differs from the headline."""
@@ -65,18 +53,20 @@ def score(
         dataset, images = dataset.take(~known), images.take(~known)
         parts = per_part(card, images, dataset.parts)
         headline = _scores(card, images, parts)
-    return Evaluation(basis, headline, everything, int(known.sum()), beside, dataset, images, parts)
+    return Evaluation(card, basis, headline, everything, int(known.sum()), beside, dataset, images, parts)
 
 
 def _scores(card: Card, images: Answers, parts: Answers) -> Scores:
-    videos = parts.take(parts.frames > 1)
+    videos, judged = parts.take(parts.frames > 1), images.take(images.verdicts != "fault")
     return Scores(
         images=len(images.results),
         faults=int((images.verdicts == "fault").sum()),
         targets=_targets(card, images),
         videos=len(videos.results),
         targets_per_video=_targets(card, videos) if videos.results else {},
-        parts=_parts(parts) if has_rule(card.targets) else None,
+        parts=count_verdicts(parts) if has_rule(card.targets) else None,
+        anomaly_auroc=_number(metrics.auroc(judged.is_bad, [result.anomaly for result in judged.results])),
+        kinds=_kinds(parts),
     )
 
 
@@ -94,6 +84,7 @@ def _targets(card: Card, answers: Answers) -> dict[str, ClassScore | ValueScore]
         if target.is_class
         else _value_score(answers.labelled(column), column)
         for column, target in enumerate(card.targets)
+        if len(target.classes) != 1
     }
 
 
@@ -131,11 +122,23 @@ def _value_score(answers: Answers, column: int) -> ValueScore:
     )
 
 
-def _parts(parts: Answers) -> Parts:
-    verdicts, good, bad = parts.verdicts, parts.is_bad == 0, parts.is_bad == 1
+def _counts(verdicts: np.ndarray) -> dict[str, int]:
+    return {verdict: int((verdicts == verdict).sum()) for verdict in VERDICTS}
 
-    def counts(among: np.ndarray) -> dict[str, int]:
-        return {verdict: int((verdicts[among] == verdict).sum()) for verdict in VERDICTS}
+
+def _kinds(parts: Answers) -> dict[str, dict[str, int]]:
+    ruled = [(column, target) for column, target in enumerate(parts.targets) if target.good]
+    verdicts = parts.verdicts
+    return {
+        f"{target.name} {name}" if len(ruled) > 1 else name: _counts(verdicts[among])
+        for column, target in ruled
+        for code, name in enumerate(target.classes)
+        if name not in target.good and (among := parts.truth[:, column] == code).any()
+    }
+
+
+def count_verdicts(parts: Answers) -> Parts:
+    verdicts, good, bad = parts.verdicts, parts.is_bad == 0, parts.is_bad == 1
 
     def rate(verdict: str, among: np.ndarray) -> Rate:
         judged = among & (verdicts != "fault")
@@ -147,9 +150,9 @@ def _parts(parts: Answers) -> Parts:
     is_video = parts.frames > 1
     return Parts(
         unit="image" if not is_video.any() else "video" if is_video.all() else "file",
-        good=counts(good),
-        bad=counts(bad),
-        unlabelled=counts(~good & ~bad),
+        good=_counts(verdicts[good]),
+        bad=_counts(verdicts[bad]),
+        unlabelled=_counts(verdicts[~good & ~bad]),
         escapes=rate("pass", bad),
         false_rejects=rate("reject", good),
         good_sent_to_review=rate("review", good),

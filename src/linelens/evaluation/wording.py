@@ -2,17 +2,15 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING
 
 from linelens.core.layout import Table, aligned, counted, number, percent
 from linelens.core.targets import can_pass
 from linelens.core.text import for_terminal
 from linelens.evaluation.bounds import parts_needed
+from linelens.evaluation.scored import Scored
 from linelens.evaluation.scores import ClassScore, Parts, Rate, Scores, ValueScore
+from linelens.runtime.card import Card
 from linelens.runtime.result import VERDICTS
-
-if TYPE_CHECKING:
-    from linelens.evaluation.scoring import Evaluation
 
 _OUTCOMES = {
     "pass": "passed",
@@ -24,23 +22,27 @@ _OUTCOMES = {
 _MAX_GOOD_STOPPED = 0.1
 
 
-def conclusion(evaluation: "Evaluation") -> list[str]:
+def conclusion(evaluation: Scored) -> list[str]:
     """What happened to good and bad parts, and what that proves."""
-    parts = evaluation.scores.parts
-    lines = []
-    passes = can_pass(evaluation.images.targets)
-    if parts:
-        for kind, counts, rate, name in (
-            ("bad", parts.bad, parts.escapes if passes else None, "escape"),
-            ("good", parts.good, parts.false_rejects, "false-reject"),
-        ):
-            lines.append(_outcomes(counts, f"{kind} {parts.unit}") + (_claim(name, rate) if rate else ""))
-        if passes:
-            lines += _low_yield(parts)
-    if not passes:
-        lines += [_plainly(name, target) for name, target in evaluation.scores.targets.items() if target.count]
+    card, scores = evaluation.card, evaluation.scores
+    lines = verdicts_in_words(card, scores.parts)
+    if not can_pass(card.targets):
+        lines += [_plainly(name, target) for name, target in scores.targets.items() if target.count]
         lines.append("This model passes nothing: it was trained without a rule for passing (--good, or --limit).")
     return lines
+
+
+def verdicts_in_words(card: Card, parts: Parts | None) -> list[str]:
+    lines = [card.unfit] if card.unfit else []
+    if not parts:
+        return lines
+    passes = can_pass(card.targets)
+    bad = _outcomes(parts.bad, f"bad {parts.unit}") + (_claim("escape", parts.escapes) if passes else "")
+    good = _outcomes(parts.good, f"good {parts.unit}") + _claim("false-reject", parts.false_rejects)
+    if passes and not any(parts.bad.values()):
+        unmeasured = f"Escapes are unmeasured: no bad {parts.unit} was tested. Try the model on real defects."
+        return [*lines, good, unmeasured, *_low_yield(parts)]
+    return [*lines, bad, good, *(_low_yield(parts) if passes else [])]
 
 
 def _low_yield(parts: Parts) -> list[str]:
@@ -76,7 +78,7 @@ def _claim(name: str, rate: Rate) -> str:
     return f" The {name} rate is at most {math.ceil(rate.upper_bound_95 * 1000) / 10:g}% (95% confidence{groups})."
 
 
-def warnings(evaluation: "Evaluation") -> list[str]:
+def warnings(evaluation: Scored) -> list[str]:
     """What a reader must know before trusting the figures."""
     scores, everything, lines = evaluation.scores, evaluation.all_images, []
     if everything is not scores:
@@ -154,7 +156,27 @@ def verdict_table(parts: Parts) -> Table:
     return [[f"{parts.unit}s", *shown], *([kind, *(f"{row[v]:,}" for v in shown)] for kind, row in kinds.items())]
 
 
-def summary(evaluation: "Evaluation") -> str:
+def kind_table(scores: Scores) -> Table:
+    """What became of each kind of defect. A part is caught if it is rejected or sent to review."""
+    rows: Table = [
+        ["defect", f"{scores.parts.unit if scores.parts else 'image'}s", "pass", "reject", "review", "caught"]
+    ]
+    for name, counts in scores.kinds.items():
+        shown = [counts[verdict] for verdict in ("pass", "reject", "review")]
+        caught = percent(1 - shown[0] / sum(shown), 0) if sum(shown) else "-"
+        rows.append([name, *(f"{count:,}" for count in (sum(counts.values()), *shown)), caught])
+    return rows
+
+
+def anomaly_line(evaluation: Scored) -> str:
+    """Empty unless the model has an anomaly check, and there are both good and bad images."""
+    auroc = evaluation.scores.anomaly_auroc
+    if auroc is None or all(check.name != "anomaly" for check in evaluation.card.checks):
+        return ""
+    return f"The anomaly score has an image AUROC of {auroc:.4f}: 1 tells all bad images from good ones, 0.5 is chance."
+
+
+def summary(evaluation: Scored) -> str:
     scores = evaluation.scores
     sentences = conclusion(evaluation) + ([f"Tested on: {evaluation.basis.rstrip('.')}."] if evaluation.basis else [])
     sentences += [f"Note: {warning}" for warning in warnings(evaluation)]
@@ -163,6 +185,10 @@ def summary(evaluation: "Evaluation") -> str:
         for text in sentences
         for line in textwrap.wrap(text, 116, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
     ]
+    if scores.kinds and (len(scores.kinds) > 1 or not scores.targets):
+        lines += ["", *aligned(kind_table(scores), "  ")]
+    if ranking := anomaly_line(evaluation):
+        lines += ["", ranking]
     for name, target in scores.targets.items():
         if not target.count:
             continue
@@ -171,7 +197,7 @@ def summary(evaluation: "Evaluation") -> str:
             confusion: Table = [["true \\ predicted", *target.confusion]]
             confusion += [[true, *map(str, row.values())] for true, row in target.confusion.items()]
             lines += [*aligned(class_table(target), "  "), "", *aligned(confusion, "  ")]
-    if evaluation.all_images is not scores:
+    if evaluation.all_images is not scores and scores.targets:
         lines += ["", "With the images that the model was trained on:"]
         lines += [f"  {name}: {headline(target)}" for name, target in evaluation.all_images.targets.items()]
     return "\n".join(map(for_terminal, lines))
