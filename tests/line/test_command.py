@@ -67,7 +67,7 @@ def test_once_replays_a_video_and_exits(cli, model_path, tmp_path):
 
 
 def test_a_missing_source_is_one_message_without_its_password(cli, model_path):
-    done = cli("monitor", model_path, "http://admin:secret@127.0.0.1:1/video", "--port", 0)
+    done = cli("monitor", model_path, "ftp://admin:secret@127.0.0.1:1/video", "--port", 0)
     assert (done.returncode, "Cannot find the source" in done.stderr, "secret" in done.stderr) == (2, True, False)
 
 

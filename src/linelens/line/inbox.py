@@ -4,39 +4,11 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from linelens.frames.frame import Frame
-
-if TYPE_CHECKING:
-    from linelens.line.entry import Entry
+from linelens.line.inspection import Shot
 
 MAX_SHOTS = 20_000
-
-
-@dataclass(slots=True)
-class Shot:
-    """A frame on its way to be judged, or the news that frames are missing. Times are `time.perf_counter`'s."""
-
-    frame: Frame
-    taken: float
-    """The earliest moment at which the picture can have been taken."""
-    arrived: float = field(default_factory=time.perf_counter)
-    listed: float = -math.inf
-    """When a file that has no trusted time was first seen. It was taken somewhere between `taken` and then."""
-    is_event: bool = False
-    dropped: int = 0
-    part_id: str = ""
-    seen: tuple[str, str] | None = None
-    """A hot-folder file and its signature, which are stored in one transaction with this shot's result."""
-    reply: "Callable[[Entry], None] | None" = None
-    """Called with the outcome, once the history has taken or refused it."""
-
-    @property
-    def size(self) -> int:
-        return 0 if self.frame.pixels is None else self.frame.pixels.nbytes
 
 
 class Inbox:

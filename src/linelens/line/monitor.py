@@ -10,15 +10,15 @@ from itertools import chain
 
 from linelens.line.background import Background, log
 from linelens.line.config import Config
-from linelens.line.entry import Entry
 from linelens.line.history.images import Images
 from linelens.line.history.retention import Retention
 from linelens.line.history.store import History, StorageError
 from linelens.line.inbox import Inbox, Shot
+from linelens.line.inspection import Inspection
 from linelens.line.live import Live
 from linelens.line.mqtt import Publisher
 from linelens.line.plc.handshake import Decision, Handshake
-from linelens.line.sources import open_source
+from linelens.line.sources.opening import open_source
 from linelens.line.swap import ModelSlot
 from linelens.runtime.model import Model
 from linelens.runtime.result import Result
@@ -100,7 +100,7 @@ class Monitor:
             self.inbox.mark_judged(shots)
         if waiting := self.inbox.counts()["waiting"]:
             reason = f"{waiting} dropped frame(s): the monitor was stopped"
-            self._commit([Entry(Result("fault", reason), self.model, "event")], [])
+            self._commit([Inspection(Result("fault", reason), self.model, "event")], [])
         self.images.flush()
         self._pool.shutdown()
 
@@ -131,7 +131,7 @@ class Monitor:
                 if self._streaming and len(shots) < limit and not self.handshake.busy:
                     self._hurry.wait(_LINGER_S)  # let a fast camera's frames gather, to share one commit
 
-    def _entries(self, shots: Sequence[Shot], *, threaded: bool) -> list[Entry]:
+    def _entries(self, shots: Sequence[Shot], *, threaded: bool) -> list[Inspection]:
         model = self.model
 
         def judge(chunk: Sequence[Shot]) -> list[Result]:
@@ -147,11 +147,11 @@ class Monitor:
         mapper: Callable = self._pool.map if threaded else map
         results = chain.from_iterable(mapper(judge, [shots[at : at + size] for at in range(0, len(shots), size)]))
         return [
-            Entry(result, model, "event" if shot.is_event else "frame", shot, shot.part_id)
+            Inspection(result, model, "event" if shot.is_event else "frame", shot, shot.part_id or "")
             for shot, result in zip(shots, results, strict=True)
         ]
 
-    def _commit(self, entries: list[Entry], decisions: Sequence[Decision]) -> None:
+    def _commit(self, entries: list[Inspection], decisions: Sequence[Decision]) -> None:
         """Store, then announce. What cannot be stored is announced as a fault."""
         entries = entries + [answer for _, answer in decisions if answer.shot is None]
         if not entries:

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from linelens.core.console import say
-from linelens.core.errors import needs_extra
 from linelens.line.background import Background, log
 from linelens.line.config import Config
 from linelens.line.history.store import History
 from linelens.line.monitor import Monitor
-from linelens.line.plc.modbus import serve_modbus
+from linelens.line.plc import PROTOCOLS, protocol_module
 from linelens.line.status import frame_counts
 from linelens.line.web.app import build_app
 from linelens.line.web.server import WebServer
@@ -30,8 +29,8 @@ class Line:
     monitor: Monitor
     background: Background
     url: str
-    ports: dict[str, int]
-    """Of `modbus` and `opcua`, where they are served."""
+    ports: dict[str, int | str]
+    """By PLC protocol: the port that it serves, or what it is connected to."""
 
 
 @contextmanager
@@ -44,14 +43,10 @@ def running(model: Model, config: Config) -> Iterator[Line]:
         stack.callback(monitor.finish)
         stack.callback(background.close)
         stack.callback(web.stop)
-        targets = monitor.model.card.targets
-        if config.opcua:
-            with needs_extra("line"):
-                from linelens.line.plc.opcua import serve_opcua  # asyncua takes a second to import
-            server = serve_opcua(monitor.handshake, config.opcua, targets, history.folder / "opcua")
-            ports["opcua"] = background.serve("opcua", server)
-        if config.modbus:
-            ports["modbus"] = background.serve("modbus", serve_modbus(monitor.handshake, config.modbus, len(targets)))
+        for name, settings in config.protocols.items():
+            ports[name] = background.serve(
+                name, protocol_module(name).serve(monitor.handshake, settings, history.folder)
+            )
         monitor.start(background)
         background.start("http", web.run)
         yield Line(monitor, background, web.url, ports)
@@ -77,7 +72,7 @@ def run(model: Model, config: Config, *, until_ended: bool = False) -> int:
         say(f"Judging {monitor.source.name if monitor.source else 'uploads'} with {monitor.model.name}.")
         say(f"History: {config.history.folder}")
         for protocol, port in line.ports.items():
-            say(f"{'Modbus' if protocol == 'modbus' else 'OPC UA'}: port {port}")
+            say(f"{PROTOCOLS[protocol].title}: {f'port {port}' if isinstance(port, int) else port}")
         say(f"Page: {line.url}  (Ctrl+C stops the monitor)")
         while not (signals or line.background.crashed or (until_ended and _is_drained(monitor))):
             time.sleep(0.1)

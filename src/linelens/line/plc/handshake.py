@@ -12,8 +12,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from linelens.core.targets import Target
 from linelens.line.config import PlcConfig
-from linelens.line.entry import Entry
+from linelens.line.inspection import Inspection
 from linelens.runtime.model import Model
 from linelens.runtime.per_file import FileTally
 from linelens.runtime.result import Result
@@ -62,10 +63,10 @@ class Request:
         self.fault = self.fault or reason
 
 
-Decision = tuple[Request, Entry]
+Decision = tuple[Request, Inspection]
 
 
-def _values(entry: Entry) -> tuple[float, ...]:
+def _values(entry: Inspection) -> tuple[float, ...]:
     result, values = entry.result, []
     for target in entry.model.card.targets if result.outputs else ():
         answer = result.outputs[target.name]
@@ -110,6 +111,14 @@ class Handshake:
         self._watchers: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
 
     @property
+    def targets(self) -> Sequence[Target]:
+        return self._model().card.targets
+
+    @property
+    def target_count(self) -> int:
+        return len(self.targets)
+
+    @property
     def busy(self) -> bool:
         return self._awaited is not None
 
@@ -151,7 +160,7 @@ class Handshake:
                 self._on_request(request.tally is None)
         self._notify()
 
-    def offer(self, entries: Sequence[Entry], complete_until: float) -> list[Decision]:
+    def offer(self, entries: Sequence[Inspection], complete_until: float) -> list[Decision]:
         """Show newly judged entries, in order. No frame taken before `complete_until` is still to come."""
         with self._lock:
             if not self._undecided:
@@ -186,7 +195,7 @@ class Handshake:
             self._undecided = [request for request in self._undecided if not request.fault]
         return [(request, self._answer(request, Result("fault", request.fault))) for request in failed]
 
-    def post(self, request: Request, entry: Entry) -> None:
+    def post(self, request: Request, entry: Inspection) -> None:
         """Show a stored decision to the PLC, unless a later trigger has overtaken it."""
         result = entry.result
         block = Block(
@@ -220,7 +229,7 @@ class Handshake:
             if request.tally is not None and request.closed == math.inf:
                 request.closed, request.deadline = now, now + self._config.deadline_ms / 1000
 
-    def _serve_trigger(self, request: Request, entries: Sequence[Entry]) -> Entry | None:
+    def _serve_trigger(self, request: Request, entries: Sequence[Inspection]) -> Inspection | None:
         for entry in entries:
             if entry.shot and entry.shot.taken >= request.opened and entry.part_id in ("", str(request.part_id)):
                 entry.kind, entry.part_id = "part", str(request.part_id)
@@ -228,8 +237,8 @@ class Handshake:
         return None
 
     def _serve_gate(
-        self, request: Request, tally: FileTally, entries: Sequence[Entry], complete_until: float
-    ) -> Entry | None:
+        self, request: Request, tally: FileTally, entries: Sequence[Inspection], complete_until: float
+    ) -> Inspection | None:
         has_later_frame = False
         for entry in entries:
             if (shot := entry.shot) is None:
@@ -262,8 +271,10 @@ class Handshake:
             request.fail(f"the camera gave no frame for {gap_ms:.0f} ms of the weld")
         request.last_frame = moment
 
-    def _answer(self, request: Request, result: Result) -> Entry:
-        return Entry(result, self._model(), "part" if request.tally is None else "weld", part_id=str(request.part_id))
+    def _answer(self, request: Request, result: Result) -> Inspection:
+        return Inspection(
+            result, self._model(), "part" if request.tally is None else "weld", part_id=str(request.part_id)
+        )
 
     def _too_late(self, request: Request) -> str:
         if request.tally is not None and request.closed == math.inf:

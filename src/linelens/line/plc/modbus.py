@@ -5,6 +5,7 @@ import ipaddress
 import struct
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any, cast
 
 from pymodbus.constants import ExcCodes
@@ -14,7 +15,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 
 from linelens.core.errors import SettingsError
 from linelens.line.background import log
-from linelens.line.config import ModbusConfig
+from linelens.line.config import LOOPBACK, Port, Section, is_loopback, require
 from linelens.line.plc.handshake import Handshake
 
 SIGNALS = {2: "trigger", 3: "gate", 4: "acknowledge"}
@@ -25,6 +26,27 @@ MAX_TARGETS = 28
 """As many as fit, with the rest of the outputs, into one Modbus read."""
 _HOLD_S = 0.004
 _REGISTER_FUNCTIONS = (3, 4, 6, 16, 22, 23)
+
+
+class Settings(Section):
+    host: str = LOOPBACK
+    port: Port = 5020
+    allow: tuple[str, ...] = ()
+    word_order: str = "big"
+
+    def __post_init__(self) -> None:
+        require(
+            self.allow or is_loopback(self.host),
+            f'Serving Modbus on {self.host!r} needs the addresses of its clients, as in allow = ["192.168.0.10"].',
+        )
+        require(
+            self.word_order in ("big", "little"),
+            f'word_order under [modbus] is {self.word_order!r}. Write "big" or "little", in small letters.',
+        )
+        self.networks()
+
+    def networks(self) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+        return [ipaddress.ip_network(entry, strict=False) for entry in self.allow or ("127.0.0.0/8", "::1")]
 
 
 class Registers:
@@ -110,7 +132,7 @@ class _Connection(ServerRequestHandler):
 
 
 class _Server(ModbusTcpServer):
-    def __init__(self, device: SimDevice, config: ModbusConfig) -> None:
+    def __init__(self, device: SimDevice, config: Settings) -> None:
         # A PLC that loses power leaves its connection open, and connections are limited.
         super().__init__(device, address=(config.host, config.port), max_silence=3600.0)
         self.allowed = config.networks()
@@ -121,9 +143,9 @@ class _Server(ModbusTcpServer):
 
 
 @asynccontextmanager
-async def serve_modbus(handshake: Handshake, config: ModbusConfig, target_count: int) -> AsyncIterator[int]:
+async def serve(handshake: Handshake, config: Settings, _folder: Path) -> AsyncIterator[int]:
     """Serve every unit id, and yield the port."""
-    if target_count > MAX_TARGETS:
+    if (target_count := handshake.target_count) > MAX_TARGETS:
         raise SettingsError(f"Modbus has room for {MAX_TARGETS} targets, and this model has {target_count}.")
     blocks = [
         SimData(0, count=INPUT_COUNT, datatype=DataType.REGISTERS),

@@ -18,7 +18,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
-from linelens.line.config import OpcuaConfig
+from linelens.line.config import LOOPBACK, Port, Section, is_loopback, require
 from linelens.line.plc.handshake import Handshake
 
 NAMESPACE = "urn:linelens"
@@ -27,8 +27,27 @@ _INPUTS = {"PartId": "part_id", "Trigger": "trigger", "Gate": "gate", "Acknowled
 _Type = ua.VariantType
 
 
+class Settings(Section):
+    host: str = LOOPBACK
+    port: Port = 4840
+    username: str = ""
+    password: str = ""
+    allow_anonymous: bool = False
+    certificate: Path | None = None
+    private_key: Path | None = None
+
+    def __post_init__(self) -> None:
+        require(bool(self.username) == bool(self.password), "[opcua] needs both username and password.")
+        require(bool(self.certificate) == bool(self.private_key), "[opcua] needs both certificate and private_key.")
+        require(not (self.username and self.allow_anonymous), "[opcua] takes a username or allow_anonymous, not both.")
+        require(
+            self.username or self.allow_anonymous or is_loopback(self.host),
+            f"Serving OPC UA on {self.host!r} needs a username and password, or allow_anonymous = true.",
+        )
+
+
 class _Users(UserManager):
-    def __init__(self, config: OpcuaConfig) -> None:
+    def __init__(self, config: Settings) -> None:
         self._config = config
 
     def get_user(
@@ -114,7 +133,7 @@ class Variables:
             await self.refresh()
 
 
-async def _secure(server: Server, config: OpcuaConfig, folder: Path) -> None:
+async def _secure(server: Server, config: Settings, folder: Path) -> None:
     """A password needs encryption, and so a certificate: the user's, or one made and kept in `folder`."""
     certificate, key = config.certificate, config.private_key
     if config.username and not certificate:
@@ -137,19 +156,17 @@ async def _secure(server: Server, config: OpcuaConfig, folder: Path) -> None:
 
 
 @asynccontextmanager
-async def serve_opcua(
-    handshake: Handshake, config: OpcuaConfig, targets: Sequence[Target], key_folder: Path
-) -> AsyncIterator[int]:
+async def serve(handshake: Handshake, config: Settings, folder: Path) -> AsyncIterator[int]:
     """Serve the handshake, and yield the port."""
     server = Server(user_manager=_Users(config))
     await server.init()
     server.set_server_name("linelens")
     await server.set_application_uri(_APPLICATION)
     server.set_endpoint(f"opc.tcp://{f'[{config.host}]' if ':' in config.host else config.host}:{config.port}")
-    variables = Variables(server, await server.register_namespace(NAMESPACE), handshake, targets)
+    variables = Variables(server, await server.register_namespace(NAMESPACE), handshake, handshake.targets)
     await variables.create()
     try:
-        await _secure(server, config, key_folder)
+        await _secure(server, config, folder / "opcua")
         await server.start()
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot serve OPC UA on {config.host}, port {config.port}: {error}.") from error

@@ -1,42 +1,40 @@
-"""Where the monitor's frames come from. A new kind is one subclass of Source and one branch of `open_source`."""
+"""Where the monitor's frames come from.
+
+A camera type is one module here, with a subclass of `Source`, and one line below. It is imported only if an address
+names it. Any other address is a folder or a file.
+"""
 
 import re
-from pathlib import Path
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from linelens.core.errors import SettingsError, needs_extra
-from linelens.frames.view import View
-from linelens.line.config import SourceConfig
-from linelens.line.history.store import History
-from linelens.line.sources.base import Source, without_secrets
-from linelens.line.sources.cameras import Rtsp, Usb
-from linelens.line.sources.hot_folder import HotFolder
-from linelens.line.sources.replay import Replay
+from linelens.core.errors import needs_extra
 
 
-def open_source(config: SourceConfig, history: History, view: View) -> Source:
-    address = config.address
-    if address.lower().startswith(("rtsp://", "rtsps://")):
-        _refuse(config, "an RTSP stream", "rate", "loop", "replay", "trigger")
-        return Rtsp(config, view)
-    if re.fullmatch(r"usb:\d{1,3}|/dev/(video\d+|v4l/.+)", address):
-        _refuse(config, "a USB camera", "loop", "replay", "trigger")
-        return Usb(config, view)
-    if re.fullmatch(r"basler(-emulator)?(:.+)?", address):
-        _refuse(config, "a Basler camera", "loop", "replay")
-        with needs_extra("basler"):
-            from linelens.line.sources.basler import Basler
-        return Basler(config, view)
-    if "://" in address or not Path(address).exists():
-        raise SettingsError(
-            f"Cannot find the source {without_secrets(address)}. "
-            "Name a folder, a file, rtsp://HOST/PATH, usb:0, basler or basler:SERIAL."
-        )
-    if Path(address).is_dir() and not (config.replay or config.rate or config.loop or config.trigger):
-        return HotFolder(config, history, view)
-    return Replay(config, history.folder, view)
+class CameraType(NamedTuple):
+    address: str
+    """A regular expression for the whole address."""
+    example: str
+    where: str
+    """`module.Class`"""
+    takes: tuple[str, ...] = ()
+    """Which of the settings `rate` and `trigger` apply."""
+    extra: str = "line"
+
+    def load(self) -> Any:
+        module, name = self.where.split(".")
+        with needs_extra(self.extra):
+            return getattr(import_module(f"{__name__}.{module}"), name)
 
 
-def _refuse(config: SourceConfig, kind: str, *settings: str) -> None:
-    for name in settings:
-        if getattr(config, name):
-            raise SettingsError(f"The setting `{name}` does not apply to {kind}.")
+CAMERA_TYPES = (
+    CameraType(r"(?i)rtsps?://.*", "rtsp://HOST/PATH", "cameras.Rtsp"),
+    CameraType(r"(?i)https?://.*", "http://HOST/PATH", "mjpeg.Mjpeg"),
+    CameraType(r"usb:\d{1,3}|/dev/(video\d+|v4l/.+)", "usb:0", "cameras.Usb", ("rate",)),
+    CameraType(r"basler(-emulator)?(:.+)?", "basler[:SERIAL]", "basler.Basler", ("rate", "trigger"), "basler"),
+    CameraType(r"genicam(:.+)?", "genicam[:SERIAL]", "genicam.Genicam", ("rate", "trigger"), "genicam"),
+)
+
+
+def camera_type(address: str) -> CameraType | None:
+    return next((kind for kind in CAMERA_TYPES if re.fullmatch(kind.address, address, re.DOTALL)), None)

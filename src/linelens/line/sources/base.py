@@ -31,6 +31,8 @@ def without_secrets(address: str) -> str:
 class Source(ABC):
     """Fills an inbox from a thread of its own."""
 
+    Settings: type[SourceConfig] = SourceConfig
+    """The keys of its table in the TOML file."""
     streaming = True
     """Whether frames come at their own pace, without pause, wanted or not."""
 

@@ -15,9 +15,9 @@ from linelens.frames.frame import Frame
 from linelens.frames.sources import is_sequence, read_frames
 from linelens.frames.view import View
 from linelens.line.config import SourceConfig
-from linelens.line.entry import Entry
 from linelens.line.history.store import History, StorageError
 from linelens.line.inbox import Shot
+from linelens.line.inspection import Inspection
 from linelens.line.sources.base import Source, SourceError
 from linelens.line.sources.versions import Stamp, Version, digest_of, ends_in_zeros, from_signature, stamp_of
 
@@ -211,7 +211,7 @@ class HotFolder(Source):
         return True
 
     def _send(self, shot: Shot, path: Path, stop: threading.Event) -> None:
-        def judge_again_if_lost(entry: Entry) -> None:
+        def judge_again_if_lost(entry: Inspection) -> None:
             if not entry.id:
                 self._unstored.append(path)
 
