@@ -32,7 +32,7 @@ def test_all_good_takes_a_table_without_labels(save, table):
 
 def test_all_good_never_overrules_a_label(tmp_path, save, table, labels_of):
     save("set/OK/1.png"), save("set/dent/2.png"), save("first/3.png"), save("more/day1/4.png")
-    with pytest.raises(DataError, match=r"dent.*--good ok"):
+    with pytest.raises(DataError, match=r"dent.*--good OK"):
         read_dataset(tmp_path / "set", all_good=True)
     path = table("file,label\nset/OK/1.png,ok\nset/dent/2.png,dent\n")
     with pytest.raises(DataError, match="--good"):

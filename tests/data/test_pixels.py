@@ -69,3 +69,17 @@ def test_a_mask_of_another_shape_is_refused(tmp_path, save):
     save("bad/1.png"), save("bad/1_mask.png", np.zeros((24, 16), np.uint8)), save("ok/1.png")
     with pytest.raises(DataError, match=r"24x16.*16x24"):
         load_masks(read_dataset(tmp_path), View(size_hw=None))
+
+
+@pytest.mark.parametrize("scale", [0.21, 0.5, 1.7])
+def test_mixed_shapes_keep_their_shape_and_scale(tmp_path, save, scale):
+    for name, size_hw in ("tall", (203, 61)), ("wide", (77, 150)):
+        mask = np.zeros(size_hw, np.uint8)
+        mask[-1, -1] = 255
+        save(f"{name}/1.png", np.zeros(size_hw, np.uint8)), save(f"{name}/1_mask.png", mask)
+    dataset, view = read_dataset(tmp_path), View(size_hw=None, scale=scale)
+    sizes = [(round(203 * scale), round(61 * scale)), (round(77 * scale), round(150 * scale))]
+    assert [picture.shape[:2] for picture in load_pixels(dataset, view)] == sizes
+    assert [mask.shape for mask in load_masks(dataset, view)] == sizes
+    found = pixels.load_class_maps(dataset, view)
+    assert [(places.shape, places[-1, -1], places[0, 0]) for places in found] == [(sizes[0], 1, 0), (sizes[1], 2, 0)]

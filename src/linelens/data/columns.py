@@ -9,7 +9,8 @@ import numpy as np
 from linelens.core.errors import DataError, SettingsError, did_you_mean
 from linelens.core.targets import Target
 from linelens.core.text import name_key
-from linelens.data.listing import encode_classes
+from linelens.data.dataset import SPLIT_NAMES
+from linelens.data.listing import encode_classes, is_untagged
 from linelens.data.numbers import is_blank, read_number, read_values
 from linelens.data.tables import Table, column_key
 
@@ -48,6 +49,15 @@ def find_column(table: Table, name: str, option: str) -> str:
         hint = did_you_mean(name, names)
         raise SettingsError(f"{option}: {table.path} has no column {name!r}.{hint} It has: {', '.join(names)}.")
     return key
+
+
+def read_splits(table: Table) -> list[str]:
+    """Each row's side of the supplied split, or nothing."""
+    cells = table.columns.get("split", [""] * len(table.rows))
+    for index, cell in enumerate(cells):
+        if cell and cell.casefold() not in SPLIT_NAMES:
+            raise table.error("split", index, "is not train, val or test.")
+    return [SPLIT_NAMES.get(cell.casefold(), "") for cell in cells]
 
 
 def split_kind(entry: str) -> tuple[str, str]:
@@ -184,6 +194,6 @@ def _read_classes(table: Table, key: str, target: Target) -> Labels:
         # Programs write whole numbers as 1.0 once their column has a gap.
         if (whole := re.fullmatch("(-?[0-9]+)[.,]00?", cell)) and cell not in target.classes:
             names[cell] = whole[1]
-        elif target.classes == ("0", "1") and is_blank(cell):
+        elif is_untagged(cell) or (target.classes == ("0", "1") and is_blank(cell)):
             names[cell] = ""
     return encode_classes(target, [names[cell] for cell in cells])

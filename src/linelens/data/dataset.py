@@ -1,5 +1,6 @@
 """The one dataset type: a row per frame, with labels, groups and splits."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,10 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 """The split that a folder's name or a cell means."""
+
+
+class Caution(str):
+    """A note on something that was ignored or doubtful. With one, `check` does not say that it found no problems."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,15 @@ class Dataset:
         return np.bincount(self.parts)[self.parts] == 1
 
     @cached_property
+    def shape_counts(self) -> dict[str, int]:
+        """The number of shapes of each class that has any."""
+        return dict(sorted(Counter(shape.label for shapes in self.shapes for shape in shapes or ()).items()))
+
+    @cached_property
     def shape_column(self) -> int | None:
         """The class target that shapes and masks locate: one with the shapes' classes, and best with good classes."""
-        drawn = {shape.label for shapes in self.shapes for shape in shapes or ()}
         columns = [column for column, target in enumerate(self.targets) if target.is_class]
-        fitting = [column for column in columns if drawn <= set(self.targets[column].classes)]
+        fitting = [column for column in columns if self.shape_counts.keys() <= set(self.targets[column].classes)]
         return max(fitting, key=lambda column: bool(self.targets[column].good), default=None)
 
     def take(self, rows: np.ndarray) -> "Dataset":

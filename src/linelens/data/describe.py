@@ -4,7 +4,7 @@ import numpy as np
 
 from linelens.core.layout import counted
 from linelens.core.targets import Target, can_pass
-from linelens.data.dataset import SPLITS, Dataset
+from linelens.data.dataset import SPLITS, Caution, Dataset
 from linelens.data.listing import some
 
 
@@ -13,7 +13,8 @@ def describe(dataset: Dataset, *, rules: bool = True) -> str:
     lines = [_overview(dataset)]
     for target, column in zip(dataset.targets, dataset.labels.T, strict=True):
         lines.append(f"  {_labels(target, column)}" + (f"; {_rule(target)}" if rules else ""))
-    lines += dataset.notes
+    lines += _shape_counts(dataset)
+    lines += [note for note in dataset.notes if not isinstance(note, Caution)]  # The audit's summary has the others.
     if rules and not can_pass(dataset.targets):
         has_classes = any(target.is_class for target in dataset.targets)
         fix = "name the good class with --good" if has_classes else "set a range with --limit TARGET=LOW:HIGH"
@@ -30,6 +31,14 @@ def _overview(dataset: Dataset) -> str:
         line += f"; supplied split: {', '.join(sizes)}"
     masks = sum(mask is not None for mask in dataset.masks)
     return f"{line}; {masks:,} with masks" if masks else line
+
+
+def _shape_counts(dataset: Dataset) -> list[str]:
+    counts = dataset.shape_counts
+    listed, images = some([f"{name} {count:,}" for name, count in counts.items()], 30), sum(map(bool, dataset.shapes))
+    return (
+        [f"  {counted(sum(counts.values()), 'shape')} drawn on {counted(images, 'image')}: {listed}"] if counts else []
+    )
 
 
 def _labels(target: Target, column: np.ndarray) -> str:

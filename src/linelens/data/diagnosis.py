@@ -9,7 +9,7 @@ import numpy as np
 
 from linelens.core.layout import counted
 from linelens.core.targets import Target
-from linelens.data.dataset import SPLITS, Dataset
+from linelens.data.dataset import SPLITS, Caution, Dataset
 from linelens.data.duplicates import exact_pairs, joined
 from linelens.data.listing import some
 
@@ -50,6 +50,7 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
         "groups": len(np.unique(dataset.groups)),
         "splits": {split: count for split in SPLITS if (count := int(np.sum(dataset.splits == split)))},
         "masks": sum(mask is not None for mask in dataset.masks),
+        "shapes": dataset.shape_counts,
         "targets": targets,
         "sizes": dict(Counter(f"{height}x{width}" for height, width in sound["size_hw"].tolist()).most_common()),
         "mixed_shapes": _extremes(sound["size_hw"], heights / widths, _MIXED_SHAPES),
@@ -69,6 +70,7 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray) -> dict[str, 
             if counts["groups"] < ENOUGH_GROUPS
         ],
         "notes": list(dataset.notes),
+        "cautions": [note for note in dataset.notes if isinstance(note, Caution)],
     }
 
 
@@ -121,6 +123,7 @@ def in_words(found: dict[str, Any]) -> str:
         return some([f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts.items()]) or "none"
 
     lines = [f"Sizes (height x width): {tally(found['sizes'])}; {tally(found['depths'])}; {tally(found['colours'])}"]
+    lines += found["cautions"]
     if found["unreadable"]:
         lines += [f"Unreadable: {counted(len(found['unreadable']), 'file')}", *fault_lines(found["unreadable"])]
     if len(found["depths"]) > 1:

@@ -1,4 +1,4 @@
-"""Class folders as a listing, directly in the dataset's folder or under train/, val/ and test/."""
+"""A folder as a listing. Its class folders give the labels, or else its annotation files or masks do."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,43 +9,65 @@ from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
-from linelens.data.dataset import SPLIT_NAMES, SPLITS
-from linelens.data.listing import LABEL, OK, Item, Listing, Request, encode_classes, some
-from linelens.data.masks import attach_masks, separate_masks
+from linelens.data.annotations.attach import attach_shapes, match_images, with_shape_classes
+from linelens.data.annotations.entry import UNNAMED, Entry
+from linelens.data.annotations.search import Annotations, read_annotations, sidecars_below
+from linelens.data.dataset import SPLIT_NAMES, SPLITS, Caution
+from linelens.data.layout import holds_images, split_of, trail_of
+from linelens.data.listing import LABEL, OK, Item, Listing, Request, encode_classes, is_untagged, some, within
+from linelens.data.masks import attach_masks, read_mask, separate_masks
 from linelens.frames.files import walk
 
 _LAYOUT = "Put the images in one folder per class, such as ok/ and scratch/, or list them in labels.csv."
+_MAYBE_UNTAGGED = {
+    "no_label",
+    "empty",
+    "null",
+    "unknown",
+    "undefined",
+    "unclassified",
+    "uncategorized",
+    "uncategorised",
+}
+"""Labelling tools put untagged images in folders of these names, which could also be those of defects."""
 
 
-def list_folders(root: Path, request: Request) -> Listing:
-    known = request.known
+def list_folders(root: Path, request: Request, annotations: Annotations | None = None) -> Listing:
+    """With `annotations`, these alone give the labels. Otherwise they are looked for."""
     files, masks = separate_masks(list(walk(root)), root)
     if not files:
         raise DataError(f"There are no images or videos in {root}. {_LAYOUT}")
-    depth = len(root.parts)
-    trails = [file.parts[depth:-1] for file in files]
-    classes = {name_key(name) for target in known or () for name in target.classes} | request.good_keys
-    if not any(trails) and name_key(root.resolve().name) in classes:
-        trails = [(root.resolve().name,)] * len(files)
-    places = _places(root, trails, classes)
-    if request.all_good and not _has_classes(root, {name for _, name in places.values()}, classes, request):
-        return _all_good(
-            root, [Item(file, places[trail][0]) for file, trail in zip(files, trails, strict=True)], request
-        )
-    items, names, loose = [], [], []
-    for file, trail in zip(files, trails, strict=True):
-        split, name = places[trail]
-        if name:
-            items.append(Item(file, split))
-            names.append(name)
-        else:
-            loose.append(file.relative_to(root).as_posix())
-    if not items:
-        raise DataError(f"The images in {root} have no labels. If all show good parts, add --all-good. {_LAYOUT}")
-    notes = [f"Left out {counted(len(loose), 'file')} in no class folder: {some(loose)}."] if loose else []
+    notes: list[str] = []
+    found = annotations or read_annotations(sidecars_below(root), root, request)
+    entries = match_images(found, files, root, notes)
+    items = [Item(file) for file in files]
     attach_masks(items, masks, root, notes)
-    targets = list(known or [Target(LABEL)])
-    column = _bound_column(targets, names, root) if known else 0
+    trails = [file.parts[len(root.parts) : -1] for file in files]
+    drawn = attach_shapes(items, entries, request.good_classes)
+    if annotations or (entries and not _are_classes(trails, drawn, entries, request)):
+        names, lack = drawn, "that no annotation file lists"
+        _from_annotations(items, names, trails, request, notes)
+    else:
+        names, lack = _from_folders(root, items, trails, request, notes), "in no class folder"
+    if request.all_good and not (request.is_later and any(names)):
+        return _all_good(root, items, names, request, notes)
+    if not any(names):
+        hint = " ".join(note for note in notes if isinstance(note, Caution)) or "If all are good parts, add --all-good."
+        raise DataError(f"The images in {root} have no labels. {hint} {_LAYOUT}")
+    if loose := [within(item.path, root) for item, name in zip(items, names, strict=True) if not name]:
+        notes.append(Caution(f"Left out {counted(len(loose), 'file')} {lack}: {some(loose)}."))
+    return with_shape_classes(_labelled(root, items, names, request, notes))
+
+
+def _labelled(root: Path, items: list[Item], names: list[str], request: Request, notes: list[str]) -> Listing:
+    if untagged := [name for name in names if is_untagged(name)]:
+        notes.append(f"Left out {counted(len(untagged), 'untagged image')}, marked {untagged[0]}.")
+    kept = [(item, name) for item, name in zip(items, names, strict=True) if name and not is_untagged(name)]
+    if not kept:
+        raise DataError(f"The images in {root} are all untagged. {_LAYOUT}")
+    items, names = [item for item, _ in kept], [name for _, name in kept]
+    targets = list(request.known or [Target(LABEL)])
+    column = _bound_column(targets, names, root) if request.known else 0
     labels = np.full((len(items), len(targets)), np.nan)
     # The training folders decide how a class is spelled.
     order = sorted(range(len(items)), key=lambda index: (*SPLITS, "").index(items[index].split))
@@ -53,22 +75,70 @@ def list_folders(root: Path, request: Request) -> Listing:
     return Listing(root, items, tuple(targets), labels, notes)
 
 
-def _has_classes(root: Path, folders: set[str], classes: set[str], request: Request) -> bool:
-    """Whether the folders are classes, and not days or batches. `--all-good` never overrules a label."""
-    keys, good = set(map(name_key, folders)) - {""}, {OK, "good"} | request.good_keys
-    if request.is_later:
-        return bool(keys & (classes | good))
-    if keys & good and (others := sorted(name for name in folders if name and name_key(name) not in good)):
+def _are_classes(trails: list[tuple[str, ...]], drawn: list[str], entries: dict[Path, Entry], request: Request) -> bool:
+    """Whether the folders of annotated images are classes, and not days or batches."""
+    folders = {trail: [name for name in trail_of(trail) if name not in SPLITS] for trail in set(trails)}
+    names = {name for own in folders.values() for name in own}
+    good = request.good_classes | {"good"}
+    has_shapes = any(entry.shapes for entry in entries.values())
+    if names & good or (has_shapes and OK not in drawn and names & set(map(name_key, drawn)) and not all(drawn)):
+        return True
+    if request.good or request.known:
+        return False
+    # Where only one folder's images have defects, as with pass/ and fail/, the folders say more than the shapes.
+    marked = {tuple(folders[trail][:1]) for trail, name in zip(trails, drawn, strict=True) if name not in ("", OK)}
+    return has_shapes and () not in marked and any(own and (own[0],) not in marked for own in folders.values())
+
+
+def _from_annotations(
+    items: list[Item], names: list[str], trails: list[tuple[str, ...]], request: Request, notes: list[str]
+) -> None:
+    for item, trail in zip(items, trails, strict=True):
+        item.split = split_of(trail) or item.split
+    classes = {name_key(name) for target in request.known or () for name in target.classes}
+    good = [name for target in request.known or () for name in target.good]
+    if good and OK not in classes:
+        names[:] = [good[0] if name == OK else name for name in names]
+    elif OK in names and any(item.shapes for item in items):
+        notes.append(f"{counted(names.count(OK), 'listed image')} without a defect drawn: their class is {OK}.")
+
+
+def _from_folders(
+    root: Path, items: list[Item], trails: list[tuple[str, ...]], request: Request, notes: list[str]
+) -> list[str]:
+    """Set each item's split, and return its class. Under `--all-good`, folders that are days or batches give none."""
+    classes = {name_key(name) for target in request.known or () for name in target.classes} | request.good_keys
+    trails = [tuple(name for name in trail if not holds_images(name) or name_key(name) in classes) for trail in trails]
+    if not any(trails) and name_key(root.resolve().name) in classes:
+        trails = [(root.resolve().name,)] * len(items)
+    places = _places(root, trails, classes)
+    for item, trail in zip(items, trails, strict=True):
+        item.split = places[trail][0] or item.split
+    names = [places[trail][1] for trail in trails]
+    keys = set(map(name_key, set(names))) - {""}
+    if not keys or (request.all_good and not keys & (classes | {OK, "good"})):
+        if any(item.mask for item in items):
+            notes.append(f"The masks give the labels: {OK} where one is blank, and {UNNAMED} where it is not.")
+        return [(UNNAMED if read_mask(item.mask).any() else OK) if item.mask else "" for item in items]
+    if (unclear := sorted(keys & _MAYBE_UNTAGGED - classes)) and not request.targets:
+        raise DataError(
+            f"Is {unclear[0]}/ in {root} a class? Labelling tools put untagged images in a folder of that name. "
+            f"To leave them out, rename it unlabelled/. If it is a class, add --targets {LABEL}:class, or rename it."
+        )
+    return names
+
+
+def _all_good(root: Path, items: list[Item], names: list[str], request: Request, notes: list[str]) -> Listing:
+    """`--all-good` never overrules a label."""
+    good = request.good_classes | {"good"}
+    if others := sorted({name for name in names if name and name_key(name) not in good}):
+        option = next((name for name in names if name_key(name) in good), OK)
         raise DataError(
             f"--all-good would also count {some(others)} in {root} as good parts. "
-            f"Name the good class instead, with --good {min(keys & good)}, or name its folder alone."
+            f"Name the good class instead, with --good {option}, or name a folder of good parts alone."
         )
-    return False
-
-
-def _all_good(root: Path, items: list[Item], request: Request) -> Listing:
     targets, columns = zip(*request.all_good_labels(len(items)), strict=True)
-    return Listing(root, items, targets, np.stack(columns, axis=1))
+    return Listing(root, items, targets, np.stack(columns, axis=1), notes)
 
 
 def _places(root: Path, trails: list[tuple[str, ...]], classes: set[str]) -> dict[tuple[str, ...], tuple[str, str]]:

@@ -1,6 +1,7 @@
 """A label table as a listing: its paths, splits, groups, masks and frame ranges."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -9,17 +10,27 @@ import numpy as np
 from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.text import name_key
-from linelens.data.columns import RESERVED, Labels, find_column, inferred_targets, known_targets, named_targets
-from linelens.data.dataset import SPLIT_NAMES
-from linelens.data.listing import LABEL, Item, Listing, Request
+from linelens.data.annotations.attach import attach_shapes, match_images, with_shape_classes
+from linelens.data.annotations.search import read_annotations, sidecars_near
+from linelens.data.columns import (
+    RESERVED,
+    Labels,
+    find_column,
+    inferred_targets,
+    known_targets,
+    named_targets,
+    read_splits,
+)
+from linelens.data.finder import ImageFinder
+from linelens.data.listing import LABEL, Item, Listing, Request, within
 from linelens.data.masks import attach_masks, masks_near, separate_masks
 from linelens.data.numbers import read_number
-from linelens.data.tables import Table, column_key, read_table
-from linelens.frames.files import entries
+from linelens.data.tables import TABLE_SUFFIXES, Table, column_key
+from linelens.frames.files import entries, walk
 
 
-def list_table(path: Path, request: Request) -> Listing:
-    table = read_table(path, request.encoding)
+def list_table(table: Table, request: Request) -> Listing:
+    path = table.path
     notes: list[str] = []
     group_key = "group"
     if request.group and (not request.is_later or column_key(request.group) in table.columns):
@@ -32,13 +43,29 @@ def list_table(path: Path, request: Request) -> Listing:
     groups = table.columns.get(group_key, [""] * len(files))
     for target, _ in labels:  # A target called `split` or `end` has no other job.
         table.columns.pop(column_key(target.name), None)
-    details = zip(files, groups, _paths(table, "mask"), strict=True)
-    items = [_item(table, index, file, group, mask) for index, (file, group, mask) in enumerate(details) if file]
+    details = zip(files, read_splits(table), map(name_key, groups), _paths(table, "mask"), strict=True)
+    items = [_item(table, index, Item(file, *rest)) for index, (file, *rest) in enumerate(details) if file]
     if "mask" not in table.columns:
         attach_masks(items, masks_near(items, path.parent), path.parent, notes)
     if group_key in table.names and (loose := groups.count("")):
         notes.append(f"{counted(loose, 'row')} without a {table.names[group_key]}: each is a group of its own.")
-    return Listing(path, items, tuple(t for t, _ in labels), np.stack([c for _, c in labels], axis=1), notes)
+    _attach_annotations(table, items, request, notes)
+    targets, columns = zip(*labels, strict=True)
+    return with_shape_classes(Listing(path, items, targets, np.stack(columns, axis=1), notes))
+
+
+def _attach_annotations(table: Table, items: list[Item], request: Request, notes: list[str]) -> None:
+    root = table.path.parent
+    sidecars = [path for path in sidecars_near((item.path for item in items), root) if path != table.path]
+    found = read_annotations(sidecars, root, replace(request, group=None))
+    # Another label table is another choice of DATA.
+    found.unread = [path for path in found.unread if path.parent != root or path.suffix.lower() not in TABLE_SUFFIXES]
+    files = dict.fromkeys([*(item.path for item in items), *(_images_below(root) if found.entries else ())])
+    attach_shapes(items, match_images(found, files, root, notes), request.good_classes)
+
+
+def _images_below(root: Path) -> list[Path]:
+    return separate_masks(list(walk(root)), root)[0]
 
 
 def _labels(table: Table, group_key: str, request: Request, notes: list[str]) -> list[Labels]:
@@ -66,12 +93,8 @@ def _all_good(table: Table, group_key: str, request: Request, notes: list[str]) 
     return request.all_good_labels(len(table.rows)) + named
 
 
-def _item(table: Table, index: int, file: Path, group: str, mask: Path | None) -> Item:
-    item = Item(file, group=name_key(group), mask=mask, row=table.rows[index])
-    if "split" in table.columns and (split := table.columns["split"][index]):
-        if split.casefold() not in SPLIT_NAMES:
-            raise table.error("split", index, "is not train, val or test.")
-        item.split = SPLIT_NAMES[split.casefold()]
+def _item(table: Table, index: int, item: Item) -> Item:
+    file, item.row = item.path, table.rows[index]
     item.start, item.end = _frame_number(table, "start", index), _frame_number(table, "end", index)
     if item.start is not None and item.end is not None and item.end < item.start:
         raise table.error("end", index, f"comes before the start, {item.start}.")
@@ -94,7 +117,10 @@ def _frame_number(table: Table, key: str, index: int) -> int | None:
 
 
 def _paths(table: Table, key: str) -> list[Path | None]:
-    """A column's paths, relative to the table. As on Windows, either slash and any case will do."""
+    """A column's paths, relative to the table. As on Windows, either slash and any case will do.
+
+    An image is also found without its extension, and by its name where the path is a URL or of another PC.
+    """
     if key not in table.columns:
         return [None] * len(table.rows)
 
@@ -115,7 +141,24 @@ def _paths(table: Table, key: str) -> list[Path | None]:
     cells = table.columns[key]
     paths = [locate(table.path.parent / cell.replace("\\", "/")) if cell else None for cell in cells]
     missing = [index for index, path in enumerate(paths) if path is None and cells[index]]
+    if missing and key == "file":
+        _find_by_name(table, paths, missing)
+        missing = [index for index in missing if paths[index] is None]
     if missing:
         more = f" The same goes for {counted(len(missing) - 1, 'more row')}." if len(missing) > 1 else ""
         raise table.error(key, missing[0], f"does not exist. Paths start from the table's folder.{more}")
     return paths
+
+
+def _find_by_name(table: Table, paths: list[Path | None], missing: list[int]) -> None:
+    root, cells = table.path.parent, table.columns["file"]
+    finder = ImageFinder(_images_below(root), root)
+    owners = {path: cell for path, cell in zip(paths, cells, strict=True) if path}
+    for index in missing:
+        found = finder.named(cells[index], table.path, any_extension=False)
+        if len(found) > 1:
+            options = " or ".join(within(file, root) for file in found[:2])
+            raise table.error("file", index, f"may be {options}. Give its whole path, from the table's folder.")
+        # Where two paths lead to one image, at least one of them means another.
+        if found and owners.setdefault(found[0], cells[index]) == cells[index]:
+            paths[index] = found[0]

@@ -1,5 +1,6 @@
 """What a folder or a table lists, before its videos are opened: the common ground of both readers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from linelens.frames.files import natural_key
 
 LABEL, OK = "label", "ok"
 """The target of a set that names none, and the class of its good parts where it names none."""
+_UNTAGGED = re.compile(r"[\W_]*(?:un|not[\W_]?)(?:labell?ed|tagged|annotated)[\W_]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Request:
         """Every class name that an entry of `--good [TARGET=]A,B` may mean."""
         texts = [text for entry in self.good for text in (entry, entry.partition("=")[2])]
         return {name_key(name) for text in texts for name in (text, *text.split(","))} - {""}
+
+    @property
+    def good_classes(self) -> set[str]:
+        """The keys of the classes that are no defects."""
+        return {OK} | self.good_keys | {name_key(name) for target in self.known or () for name in target.good}
 
     def all_good_labels(self, count: int) -> list[tuple[Target, np.ndarray]]:
         """The labels of `count` good parts: each target's first good class, and nothing for the other targets."""
@@ -83,6 +90,16 @@ def encode_classes(target: Target, names: Sequence[str]) -> tuple[Target, np.nda
     numbers = {key: number for number, key in enumerate(order + new)}
     column = np.array([numbers.get(keys[name], np.nan) for name in names], np.float64)
     return replace(target, classes=target.classes + tuple(spellings[key] for key in new)), column
+
+
+def is_untagged(name: str) -> bool:
+    """Whether a labelling tool gave this name to the images that nobody labelled."""
+    return bool(_UNTAGGED.fullmatch(name))
+
+
+def within(path: Path, root: Path) -> str:
+    """A path as the user knows it."""
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 def some(names: Sequence[object], most: int = 5) -> str:

@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from linelens.core.errors import DataError
 from linelens.core.layout import counted
+from linelens.data.dataset import Caution
+from linelens.data.layout import may_hold_places, trail_of
 from linelens.data.listing import Item, some
-from linelens.frames.files import JPEG_SUFFIXES, entries, walk
+from linelens.frames.files import JPEG_SUFFIXES, entries, suffix_of, walk
 from linelens.frames.sources import read_still
 
-_MASK_FOLDERS = {"masks", "ground_truth", "groundtruth"}
-_IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
+_MASK_FOLDERS = {"masks", "ground_truth", "groundtruth", "segmentationclass", "segmentationobject"}
+"""These hold masks for certain."""
+_SAMPLES = 5
 _MARK = re.compile(r"[_. -](?:mask|label|gt|seg)$|^mask[_-]", re.IGNORECASE)
 
 
@@ -22,16 +26,36 @@ def separate_masks(files: Sequence[Path], root: Path) -> tuple[list[Path], list[
     depth = len(root.parts)
     stems = {(file.parts[:-1], file.stem.casefold()) for file in files}
     photos = {(file.parts[:-1], file.stem): file for file in files if file.suffix.lower() in JPEG_SUFFIXES}
+    folders = _mask_folders(files, depth)
     images: list[Path] = []
     masks: list[Path] = []
     for file in files:
         bare, marked = _MARK.subn("", file.stem.casefold())
         beside = marked and (file.parts[:-1], bare) in stems
-        in_folder = any(name.casefold() in _MASK_FOLDERS for name in file.parts[depth:-1])
+        in_folder = any(name.casefold() in folders for name in file.parts[depth:-1])
         twin = photos.get((file.parts[:-1], file.stem)) if file.suffix.lower() in (".png", ".bmp") else None
         is_mask = beside or in_folder or (twin and _flat_share(file) > 0.9 and _flat_share(twin) < 0.5)
         (masks if is_mask else images).append(file)
     return images, masks
+
+
+def _mask_folders(files: Sequence[Path], depth: int) -> set[str]:
+    """The names of the folders of masks. `mask` or `label` may be a defect, so its files must also look the part."""
+    members = defaultdict(list)
+    for file in files:
+        members[next((name.casefold() for name in file.parts[depth:-1] if may_hold_places(name)), "")].append(file)
+    others = {file.stem.casefold() for file in members.pop("", [])}
+    return _MASK_FOLDERS | {
+        name
+        for name, inside in members.items()
+        if name not in _MASK_FOLDERS
+        and 2 * sum(_bare(file) in others for file in inside) > len(inside)
+        and np.median([_flat_share(file) for file in inside[:: len(inside) // _SAMPLES + 1]]) > 0.9
+    }
+
+
+def _bare(mask: Path) -> str:
+    return _MARK.sub("", mask.stem.casefold())
 
 
 def _flat_share(file: Path) -> float:
@@ -50,8 +74,12 @@ def masks_near(items: Sequence[Item], root: Path) -> list[Path]:
         found = entries(folder)
         masks += separate_masks([folder / name for name, is_dir in found if not is_dir], folder)[1]
         for name, is_dir in found:
-            if is_dir and name.casefold() in _MASK_FOLDERS:
-                masks += walk(folder / name)
+            if is_dir and may_hold_places(name) and not any(home.is_relative_to(folder / name) for home in homes):
+                inside = list(walk(folder / name))
+                if name.casefold() in _mask_folders(
+                    [*inside, *(folder / path.name for path in listed)], len(folder.parts)
+                ):
+                    masks += inside
     return [mask for mask in dict.fromkeys(masks) if mask not in listed]
 
 
@@ -61,7 +89,8 @@ def attach_masks(items: Sequence[Item], masks: Sequence[Path], root: Path, notes
         return
     by_place = defaultdict(list)
     for mask in masks:
-        by_place[_trail(mask, root), _MARK.sub("", mask.stem.casefold())].append(mask)
+        if "segmentationobject" not in map(str.casefold, mask.parts):  # VOC's second copy
+            by_place[_trail(mask, root), _bare(mask)].append(mask)
     claims = []
     for item in items:
         trail, stem = _trail(item.path, root), item.path.stem.casefold()
@@ -74,10 +103,20 @@ def attach_masks(items: Sequence[Item], masks: Sequence[Path], root: Path, notes
     for item, mask in claims:
         if owners[mask] == 1:
             item.mask = mask
-    if unused := [mask.name for mask in masks if owners[mask] != 1]:
-        notes.append(f"Left out {counted(len(unused), 'mask')} without exactly one image: {some(unused)}.")
+    if unused := [mask.name for fitting in by_place.values() for mask in fitting if owners[mask] != 1]:
+        notes.append(Caution(f"Left out {counted(len(unused), 'mask')} without exactly one image: {some(unused)}."))
 
 
 def _trail(file: Path, root: Path) -> tuple[str, ...]:
     folders = file.parts[len(root.parts) if file.is_relative_to(root) else 0 : -1]
-    return tuple(name for name in map(str.casefold, folders) if name not in _MASK_FOLDERS | _IMAGE_FOLDERS)
+    return tuple(name for name in trail_of(folders) if not may_hold_places(name))
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """Bool (H, W): where the mask is not black."""
+    frame = read_still(path, grey=False)
+    if frame.pixels is None:
+        raise DataError(f"The mask {path} cannot be read: {frame.fault}.")
+    levels = frame.pixels if frame.pixels.ndim == 2 else frame.pixels.max(axis=2)
+    # JPEG compression leaves a faint halo around every mark.
+    return levels > (levels.max() // 4 if suffix_of(path.name) in JPEG_SUFFIXES else 0)

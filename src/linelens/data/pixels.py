@@ -13,11 +13,11 @@ import numpy as np
 from linelens.core.errors import DataError, FrameError
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.dataset import Dataset
+from linelens.data.masks import read_mask
 from linelens.data.shapes import draw_shapes
-from linelens.frames.files import JPEG_SUFFIXES, suffix_of
 from linelens.frames.frame import BATCH_FRAMES, Frame, Load, Span
 from linelens.frames.resize import resize
-from linelens.frames.sources import file_spans, is_sequence, read_still, still_batches
+from linelens.frames.sources import file_spans, is_sequence, still_batches
 from linelens.frames.view import View, crop, fit, prepare, same_shape
 
 IN_MEMORY_BYTES = 1 << 30
@@ -189,13 +189,3 @@ def _sized_mask(path: Path, source_hw: tuple[int, int]) -> np.ndarray:
         sizes = "is {}x{}, but its image is {}x{}".format(*marked.shape, *source_hw)
         raise DataError(f"The mask {path} {sizes}.")
     return resize(marked.astype(np.float32), source_hw) > 0
-
-
-def read_mask(path: Path) -> np.ndarray:
-    """Bool (H, W): where the mask is not black."""
-    frame = read_still(path, grey=False)
-    if frame.pixels is None:
-        raise DataError(f"The mask {path} cannot be read: {frame.fault}.")
-    levels = frame.pixels if frame.pixels.ndim == 2 else frame.pixels.max(axis=2)
-    # JPEG compression leaves a faint halo around every mark.
-    return levels > (levels.max() // 4 if suffix_of(path.name) in JPEG_SUFFIXES else 0)

@@ -13,13 +13,16 @@ from linelens.core.files import StrPath
 from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.threads import available_cores, ordered_map
+from linelens.data.annotations.search import ANNOTATION_SUFFIXES, annotations_in, read_annotations
 from linelens.data.columns import split_kind
 from linelens.data.dataset import Dataset
 from linelens.data.from_folders import list_folders
 from linelens.data.from_table import list_table
+from linelens.data.layout import may_hold_places
 from linelens.data.listing import LABEL, Item, Listing, Request
 from linelens.data.rules import with_rules
-from linelens.data.tables import TABLE_SUFFIXES, column_key
+from linelens.data.tables import TABLE_SUFFIXES, column_key, read_table
+from linelens.frames.files import walk
 from linelens.frames.sources import file_spans, is_sequence
 
 
@@ -77,11 +80,23 @@ def read_together(
 
 
 def _listing(path: Path, request: Request) -> Listing:
-    if table := _table_at(path):
-        return list_table(table, request)
-    if not request.is_later:
-        _refuse_columns(path, request.targets, request.group)
-    return list_folders(path, request)
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+        path = path.parent
+    if path.suffix.lower() in ANNOTATION_SUFFIXES and path.is_file():
+        found = read_annotations([path], path.parent, request)
+        if not found.entries:
+            raise DataError(f"{path} holds no annotations in a known format: COCO, VOC, LabelMe, CVAT or Label Studio.")
+    elif table_path := _table_at(path):
+        table = read_table(table_path, request.encoding)
+        if (found := annotations_in(table, request)) is None:
+            return list_table(table, request)
+        path = table_path
+    else:
+        if not request.is_later:
+            _refuse_columns(path, request.targets, request.group)
+        return list_folders(path, request)
+    is_aside = may_hold_places(path.parent.name) and not any(walk(path.parent))
+    return replace(list_folders(path.parent.parent if is_aside else path.parent, request, found), source=path)
 
 
 def _table_at(path: Path) -> Path | None:
@@ -89,7 +104,7 @@ def _table_at(path: Path) -> Path | None:
         raise DataError(f"{path} does not exist.")
     if not path.is_dir():
         if path.suffix.lower() not in TABLE_SUFFIXES:
-            raise DataError(f"{path} is not a dataset. Name a folder of class folders, or a .csv, .tsv or .xlsx table.")
+            raise DataError(f"{path} is not a dataset. Name a folder, a .csv, .tsv or .xlsx table, or annotations.")
         return path
     # A labels.txt is usually a list of class names.
     names = {f"labels{suffix}" for suffix in TABLE_SUFFIXES if suffix != ".txt"}

@@ -13,17 +13,28 @@ from pathlib import Path
 import webencodings
 
 from linelens.core.errors import DataError, SettingsError
+from linelens.core.files import refuse_pipe
 from linelens.core.text import from_spreadsheet, name_key, without_invisible
 from linelens.data.workbooks import read_sheets
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES, ".txt")
 MAX_TABLE_BYTES = 256 << 20
-_FILE_KEYS = ("file", "filename", "file_name", "filepath", "file_path", "path", "image_path", "image", "video")
+_FILE_KEYS = (
+    *("file", "filename", "file_name", "filepath", "file_path", "path", "image_path", "image", "video"),
+    *("image_name", "image_file", "image_filename", "img", "image_id"),
+)
 _CODE_PAGES = "cp1252 (Western Europe), cp1250 (Central Europe), gbk (China) or cp932 (Japan)"
+_BOX_HEADER = ["file", "xmin", "ymin", "xmax", "ymax", "class"]
+"""Of RetinaNet's table of boxes, which has none."""
+_PIXEL = re.compile(r"[0-9.]*")
 _TITLE_ROWS = 50
 _END = "\ufeff"
 """A last line added to the text. A quote that is never closed swallows it."""
+
+
+class NoHeaderError(DataError):
+    """No column names the images."""
 
 
 def column_key(name: str) -> str:
@@ -50,18 +61,20 @@ class Table:
 
 def read_table(path: Path, encoding: str | None = None) -> Table:
     """The header is the first row with a `file` cell. Titles above it and empty rows are skipped."""
-    _check_bytes(path, path.stat().st_size)
+    _check_bytes(path, refuse_pipe(path).stat().st_size)
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     rows, delimiter = (_workbook_rows(path), "") if is_workbook else _text_rows(path, encoding)
-    at = _header_at(rows)
+    at, start = _header_at(rows), 2
+    if at is None and len(rows[:1] and rows[0]) == len(_BOX_HEADER) and all(map(_PIXEL.fullmatch, rows[0][1:5])):
+        rows, at, start = [_BOX_HEADER, *rows], 0, 1
     if at is None:
         first = next((", ".join(row) for row in rows if any(row)), "")
         found = f"Its first row is {first[:200]!r}." if first else "It is empty."
-        raise DataError(f"{path} needs a header row with a column called 'file' that names the images. {found}")
+        raise NoHeaderError(f"{path} needs a header row with a column called 'file' that names the images. {found}")
     header = rows[at]
     body = {
         number: row
-        for number, row in enumerate(rows[at + 1 :], at + 2)
+        for number, row in enumerate(rows[at + 1 :], at + start)
         if any(row) and row != header and not (row[0].startswith("#") and not any(row[1:]) and len(header) > 1)
     }
     if not body:

@@ -1,0 +1,151 @@
+"""From what annotation files say to each image's shapes, in its own pixels, and to the class that they give it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from linelens.core.errors import DataError
+from linelens.core.layout import counted
+from linelens.core.targets import Target
+from linelens.core.text import name_key
+from linelens.core.threads import available_cores, ordered_map
+from linelens.data.annotations.entry import FRACTIONS, Entry
+from linelens.data.annotations.search import Annotations
+from linelens.data.dataset import Caution
+from linelens.data.finder import ImageFinder
+from linelens.data.listing import OK, Item, Listing, encode_classes, some, within
+from linelens.data.shapes import Shape
+from linelens.frames.sources import read_still
+from linelens.frames.view import same_shape
+
+
+def match_images(found: Annotations, files: Iterable[Path], root: Path, notes: list[str]) -> dict[Path, Entry]:
+    """The entry of each image that has one."""
+    if found.unread:
+        names = some([within(path, root) for path in found.unread])
+        notes.append(Caution(f"Not read: {counted(len(found.unread), 'file')} that may hold labels: {names}."))
+    if not found.entries:
+        return {}
+    if found.unnamed:
+        notes.append(Caution("The YOLO classes have no names. List them in classes.txt, or under names in data.yaml."))
+    finder, unread = ImageFinder(files, root), {path.stem for path in found.unread}
+    claims, lost = defaultdict(list), []
+    for entry in found.entries:
+        images = finder.paired(entry.source) if entry.is_paired else []
+        if len(images) != 1 and entry.image:
+            stated = finder.named(entry.image, entry.source, any_extension=True)
+            images = [image for image in stated if image in images or not images] or images
+        if len(images) > 1:
+            options = " or ".join(within(image, root) for image in images[:2])
+            raise DataError(f"{entry.source}: {entry.image or 'its image'} may be {options}. Rename one of them.")
+        if not images:
+            lost.append(entry.image or within(entry.source, root))
+        elif not (entry.is_mention and images[0].stem in unread):
+            claims[images[0]].append(entry)
+    if lost := list(dict.fromkeys(lost)):
+        notes.append(Caution(f"Left out the annotations of {counted(len(lost), 'image')} not found: {some(lost)}."))
+    if torn := [image for image, entries in claims.items() if len({_gist(e) for e in entries if not e.is_mention}) > 1]:
+        sources = " and ".join(dict.fromkeys(within(e.source, root) for e in claims[torn[0]] if not e.is_mention))
+        notes.append(
+            Caution(
+                f"{counted(len(torn), 'image')} annotated twice and differently, such as {within(torn[0], root)} in "
+                f"{sources}. The fuller annotation counts."
+            )
+        )
+    return {image: _fullest(image, entries) for image, entries in claims.items()}
+
+
+def _gist(entry: Entry) -> tuple[str, ...]:
+    return tuple(sorted(name_key(shape.label) for shape in entry.shapes))
+
+
+def _fullest(image: Path, entries: list[Entry]) -> Entry:
+    """An export may hold the same shapes in two formats, and they must count once."""
+    own = [entry for entry in entries if entry.is_paired and entry.source.stem == image.stem]
+    rivals = [entry for entry in entries if not (own and entry.is_paired)] + own
+    best = max(rivals, key=lambda entry: (len(entry.shapes), sum(len(shape.polygons) for shape in entry.shapes)))
+    splits = {entry.split for entry in entries}
+    split = next((name for name in ("train", "val", "test") if name in splits), "")
+    return replace(best, split=split, tags=[tag for entry in rivals for tag in entry.tags])
+
+
+def _size_of(image: Path) -> tuple[int, ...] | None:
+    pixels = read_still(image, grey=True).pixels
+    return None if pixels is None else pixels.shape[:2]
+
+
+def _in_pixels(pair: tuple[Path, Entry]) -> list[Shape]:
+    """An unreadable image keeps its shapes as they are. The audit reports it."""
+    image, entry = pair
+    if not entry.shapes or not (size_hw := _size_of(image)):
+        return entry.shapes
+    stated = entry.size_hw or size_hw
+    if stated != FRACTIONS and not same_shape(list(map(round, stated)), size_hw):
+        sizes = "an image of {:g}x{:g} (height x width), but {} is {}x{}".format(*stated, image, *size_hw)
+        raise DataError(f"{entry.source} was drawn on {sizes}. Was it turned or cropped since? Export both again.")
+    x_scale, y_scale = size_hw[1] / stated[1], size_hw[0] / stated[0]
+    shapes = []
+    for label, (left, top, right, bottom), polygons in entry.shapes:
+        left, right = _span(left * x_scale, right * x_scale, size_hw[1])
+        top, bottom = _span(top * y_scale, bottom * y_scale, size_hw[0])
+        if left >= right or top >= bottom:
+            raise DataError(f"{entry.source}: a shape of the class {label!r} lies outside {image}.")
+        corners = tuple(tuple((x * x_scale, y * y_scale) for x, y in polygon) for polygon in polygons)
+        shapes.append(Shape(label, (left, top, right, bottom), corners))
+    return list(dict.fromkeys(shapes))
+
+
+def _span(low: float, high: float, size: int) -> tuple[float, float]:
+    """At least a pixel long, and cut off at the image's border."""
+    return round(max(min(low, high - 1), 0.0), 3), round(min(max(high, min(low + 1, 1.0)), float(size)), 3)
+
+
+def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], good: set[str]) -> list[str]:
+    """Give items their shapes, and return the class that these give each: its largest defect's, or else a tag.
+
+    A shape of a `good` class outlines a part and no defect, and is dropped. An item without an entry gets no class.
+    """
+    pairs = [(item.path, entries[item.path]) for item in items if item.path in entries]
+    drawn = dict(zip(dict(pairs), ordered_map(_in_pixels, dict(pairs).items(), available_cores()), strict=True))
+    has_splits = len({entry.split for _, entry in pairs}) > 1
+    names = []
+    for item in items:
+        if (entry := entries.get(item.path)) is None:
+            names.append("")
+            continue
+        shapes = sorted(drawn[item.path], key=lambda shape: -shape.box_area)
+        said = [shape.label for shape in shapes] + entry.tags
+        bad = [name for name in said if name_key(name) not in good]
+        defects = tuple(shape for shape in drawn[item.path] if name_key(shape.label) not in good)
+        item.shapes = defects if defects or not bad else None
+        item.split, item.group = item.split or (entry.split if has_splits else ""), item.group or entry.group
+        names.append([*bad, *said, OK][0])
+    return names
+
+
+def with_shape_classes(listing: Listing) -> Listing:
+    """Add the shapes' classes to the class target that they fit best, and spell them as it does."""
+    drawn = Counter(shape.label for item in listing.items for shape in item.shapes or ())
+    columns = [column for column, target in enumerate(listing.targets) if target.is_class]
+    if not drawn:
+        return listing
+    if not columns:
+        listing.notes.append(Caution("The annotations are not used, since no target is a class."))
+        return replace(listing, items=[replace(item, shapes=None) for item in listing.items])
+
+    def fit(target: Target) -> tuple[int, bool]:
+        return len(set(map(name_key, target.classes)) & set(map(name_key, drawn))), bool(target.good)
+
+    targets = list(listing.targets)
+    column = max(columns, key=lambda column: fit(targets[column]))
+    targets[column], numbers = encode_classes(targets[column], list(drawn))
+    spelled = {
+        name: targets[column].classes[number] for name, number in zip(drawn, numbers.astype(np.int64), strict=True)
+    }
+    for item in listing.items:
+        if item.shapes:
+            item.shapes = tuple(shape._replace(label=spelled[shape.label]) for shape in item.shapes)
+    return replace(listing, targets=tuple(targets))
