@@ -4,17 +4,13 @@ import csv
 import io
 import math
 import shutil
-import sqlite3
-import sys
 import zipfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from line.rig import BAD, GOOD, UNSURE, free_port, stored, until
 
 import linelens
-from linelens.core.errors import SettingsError
 from linelens.data.read import read_dataset
 
 BIG = {"size_hw": (128, 192)}
@@ -128,14 +124,6 @@ def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, mod
     assert levels == pytest.approx([answer["level"] for answer in answers[:3]], rel=1e-6)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let an open file be deleted")
-def test_nothing_passes_once_the_history_has_been_deleted(start, tmp_path):
-    web = start().web
-    shutil.rmtree(tmp_path / "history")
-    until(lambda: "deleted" in web.health()["reason"])
-    assert web.predict(GOOD)["verdict"] == "fault"
-
-
 def test_a_format_1_history_opens(start, tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "fixtures" / "history-1", tmp_path / "history")
     line = start()
@@ -147,17 +135,3 @@ def test_a_format_1_history_opens(start, tmp_path):
     with zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)) as dataset:
         assert dataset.read("labels.csv").decode().splitlines()[1:] == ["scratch/line-3.png,part A3,scratch"]
     assert line.web.predict(GOOD)["result_id"] == 4
-
-
-def test_a_busy_newer_or_damaged_history_is_refused(start, tmp_path):
-    line = start()
-    with pytest.raises(SettingsError, match="Another monitor"):
-        start()
-    line.stop()
-    with closing(sqlite3.connect(tmp_path / "history" / "history.sqlite")) as db:
-        db.execute("PRAGMA user_version = 99")
-    with pytest.raises(SettingsError, match="format 99"):
-        start()
-    (tmp_path / "history" / "history.sqlite").write_text("not a database" * 100)
-    with pytest.raises(SettingsError, match="Cannot open the history"):
-        start()

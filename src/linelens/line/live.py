@@ -13,7 +13,7 @@ from prometheus_client import Histogram
 from linelens.core.errors import FrameError
 from linelens.frames.measures import vitals
 from linelens.line.config import Config
-from linelens.line.entry import PART_KINDS, Entry
+from linelens.line.inspection import PART_KINDS, Inspection
 from linelens.runtime.model import Model
 from linelens.runtime.result import VERDICTS
 
@@ -34,15 +34,15 @@ class Live:
         self._trend: deque[dict[str, str | float]] = deque(maxlen=120)
         self._vitals: deque[dict[str, float]] = deque(maxlen=15)
         self._frames = 0
-        self._sampled: Entry | None = None
+        self._sampled: Inspection | None = None
         self.latency = Histogram(
             "linelens_latency_seconds", "From a frame's arrival to its stored result", buckets=_BUCKETS_S, registry=None
         )
-        self.latest: Entry | None = None
+        self.latest: Inspection | None = None
         """The latest frame or event."""
-        self.latest_part: Entry | None = None
+        self.latest_part: Inspection | None = None
 
-    def add(self, entries: Sequence[Entry]) -> None:
+    def add(self, entries: Sequence[Inspection]) -> None:
         now = time.perf_counter()
         with self._lock:
             for entry in entries:

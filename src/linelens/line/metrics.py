@@ -6,7 +6,7 @@ from typing import Any, get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from linelens.line.entry import Kind
+from linelens.line.inspection import Kind
 from linelens.line.monitor import Monitor
 from linelens.line.status import alarms, frame_counts
 from linelens.runtime.result import VERDICTS

@@ -1,66 +1,93 @@
-"""Operators' labels on saved images."""
+"""Operators' labels on saved images: a class, or a measured value."""
 
+import math
 import time
-from typing import Any
-
-import msgspec
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
 from linelens.core.text import for_spreadsheet, name_key
+from linelens.line.history.search import Filter
 from linelens.line.history.store import History
 
 _MAX_LABEL = 80
+_OF_PRODUCT = "target = ? AND (SELECT product FROM results WHERE results.id = corrections.id) = ?"
 GALLERIES = {
     "unlabelled": "NOT sampled AND images.id NOT IN (SELECT id FROM corrections)",
     "reject": "verdict = 'reject'",
     "review": "verdict = 'review'",
     "pass": "sampled",
+    "disputed": "images.id IN (SELECT id FROM shadows WHERE disputed)",
     "labelled": "images.id IN (SELECT id FROM corrections)",
 }
 
 
-def classes_of(history: History, target: Target) -> list[str]:
-    """The model's classes, then those that operators added, in the order of their first use."""
-    added = msgspec.json.decode(history.note(f"classes of {target.name}", "[]"))
+def added_classes(history: History, product: str, target: Target) -> list[str]:
+    """The classes that operators' labels use and the model lacks, oldest first. One goes with its last label."""
+    used = history.query(
+        f"SELECT label FROM corrections WHERE label != '' AND {_OF_PRODUCT} GROUP BY label ORDER BY min(time)",
+        target.name,
+        product,
+    )
     known = set(map(name_key, target.classes))
-    return [*target.classes, *(label for label in added if name_key(label) not in known)]
+    return [label for (label,) in used if name_key(label) not in known]
 
 
-def correct(history: History, result_id: int, target: Target, label: str | None) -> None:
+def correct(history: History, result_id: int, product: str, target: Target, label: str | None) -> None:
     """Label a saved image, or with None take its label back. A new name adds a class."""
     if label is None:
         with history.writing() as db:
             db.execute("DELETE FROM corrections WHERE id = ? AND target = ?", (result_id, target.name))
         return
-    classes = classes_of(history, target)
-    label = next((name for name in classes if name_key(name) == name_key(label)), label.strip())
-    is_new = label not in classes
-    if is_new and not (0 < len(label) <= _MAX_LABEL and label.isprintable() and for_spreadsheet(label) == label):
-        raise SettingsError(f"A class name has 1 to {_MAX_LABEL} characters, and does not start with =, +, - or @.")
+    answer = (_class(history, product, target, label), None) if target.is_class else ("", _number(target, label))
     with history.writing() as db:
         stored = db.execute(
-            "REPLACE INTO corrections SELECT id, ?, ?, ? FROM images WHERE id = ?",
-            (target.name, label, time.time(), result_id),
+            "REPLACE INTO corrections (id, target, time, label, value) SELECT id, ?, ?, ?, ? FROM images WHERE id = ?",
+            (target.name, time.time(), *answer, result_id),
         ).rowcount
     if not stored:
         raise SettingsError(f"Result {result_id} has no saved image to label.")
-    if is_new:
-        added = [*classes[len(target.classes) :], label]
-        history.set_note(f"classes of {target.name}", msgspec.json.encode(added).decode())
 
 
-def labels_of(history: History, result_id: object) -> dict[str, str]:
-    return dict(history.query("SELECT target, label FROM corrections WHERE id = ?", result_id))
+def _class(history: History, product: str, target: Target, label: str) -> str:
+    for name in (*target.classes, *added_classes(history, product, target)):
+        if name_key(name) == name_key(label):
+            return name
+    label = label.strip()
+    if not (0 < len(label) <= _MAX_LABEL and label.isprintable() and for_spreadsheet(label) == label):
+        raise SettingsError(f"A class name has 1 to {_MAX_LABEL} characters, and does not start with =, +, - or @.")
+    return label
 
 
-def gallery(history: History, show: str, part_id: str, before: int, limit: int) -> list[dict[str, Any]]:
-    """Saved images, newest first: those of one of GALLERIES, or all of one part."""
-    condition, values = ("part_id = ? AND part_id != ''", [part_id]) if part_id else (GALLERIES[show], [])
-    records = history.records(
-        f"JOIN images ON images.id = results.id WHERE {condition} AND images.id < ? ORDER BY images.id DESC LIMIT ?",
-        *values,
-        before,
-        limit,
-    )
-    return [{"result": record, "labels": labels_of(history, record["result_id"])} for record in records]
+def _number(target: Target, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise SettingsError(f"{target.name} is a number, such as 12.5, not {text!r}.")
+    return value
+
+
+def remove_class(history: History, product: str, target: Target, name: str) -> int:
+    """Take back every label of a class that operators added, and return how many there were."""
+    if name not in added_classes(history, product, target):
+        raise SettingsError(f"{name!r} is not a class of {target.name} that an operator added.")
+    with history.writing() as db:
+        removal = f"DELETE FROM corrections WHERE label = ? AND {_OF_PRODUCT}"
+        return db.execute(removal, (name, target.name, product)).rowcount
+
+
+def labels_of(history: History, result_id: object) -> dict[str, str | float]:
+    return dict(history.query("SELECT target, coalesce(value, label) FROM corrections WHERE id = ?", result_id))
+
+
+def gallery(history: History, show: str, wanted: Filter, before: int, limit: int) -> list[dict]:
+    """Results of one of GALLERIES, newest first. With a part id: all of that part's, with an image or without."""
+    condition, values = wanted.condition()
+    # CROSS JOIN makes SQLite start from the images, which are far fewer.
+    ids = f"SELECT images.id FROM images CROSS JOIN results USING (id) WHERE {GALLERIES[show]} AND images.id < ?"
+    order = "images.id"
+    if wanted.part_id:
+        ids, order = "SELECT id FROM results WHERE id < ?", "id"
+    ids += f" AND {condition} ORDER BY {order} DESC LIMIT ?"
+    return history.records(f"WHERE results.id IN ({ids}) ORDER BY results.id DESC", before, *values, limit)

@@ -2,64 +2,84 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
-
-import msgspec
+from pathlib import Path
+from typing import IO, Any
 
 from linelens.core.errors import DataError
 from linelens.frames.files import STILL_SUFFIXES, suffix_of
-from linelens.line.entry import provenance
 from linelens.line.history.corrections import labels_of
 from linelens.line.history.images import Images
+from linelens.line.history.search import Filter, Search
 from linelens.line.history.store import History
+from linelens.line.inspection import PART_KINDS, provenance
 from linelens.runtime.rows import Cell, csv_line
 
-_PAGE = 1000
 _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[.=+@-]|[. ]$')
 """What a folder's name may not hold, on Windows or in a spreadsheet."""
+_MOST_REPEATS = 10
+"""An id that was triggered more often than this is no one part's: the PLC leaves PartId as it is."""
 
 
 def _csv(rows: Iterable[Sequence[Cell]]) -> str:
     return "".join(map(csv_line, rows))
 
 
-def results_csv(history: History, since: float = 0.0, part_id: str = "") -> Iterator[str]:
-    """Every result so far, oldest first, a page at a time so that no long read holds up the writer."""
-    columns = dict.fromkeys(provenance(0, 0, "", "", ""))
-    for (names,) in history.query("SELECT columns FROM models ORDER BY id"):
-        columns |= dict.fromkeys(msgspec.json.decode(names))
-    yield "\ufeff" + _csv([list(columns)])  # Excel needs the mark to read UTF-8
-    of_part, values = ("AND part_id = ? AND part_id != ''", [part_id]) if part_id else ("", [])
-    clause = f"WHERE results.id > ? AND results.id <= ? AND time >= ? {of_part} ORDER BY results.id LIMIT {_PAGE}"
-    after: Cell = 0
-    last = history.last_id()
-    while records := history.records(clause, after, last, since, *values):
-        yield _csv([record.get(column) for column in columns] for record in records)
-        after = records[-1]["result_id"]
+def results_csv(history: History, wanted: Filter) -> Iterator[str]:
+    """Oldest first, a block at a time so that no long read holds up the writer. Findings are counted."""
+    search = Search(history, wanted)
+    stamp = list(provenance(0, 0, "", "", ""))
+    columns = dict.fromkeys(stamp[:5])
+    for (model_id,) in history.query("SELECT id FROM models ORDER BY id"):
+        columns |= dict.fromkeys(history.layout(model_id).columns)
+    columns |= dict.fromkeys([*stamp, "local_time"])
+
+    def lines() -> Iterator[str]:
+        yield "\ufeff" + _csv([list(columns)])  # Excel needs the mark to read UTF-8
+        for clause in search.clauses():
+            records = history.records(*clause)
+            yield _csv([[record.get(column) for column in columns] for record in records])
+
+    return lines()
 
 
 def write_dataset(history: History, images: Images, file: IO[bytes]) -> None:
-    """A zip of the labelled images in class folders, with a labels.csv. It holds operators' labels only."""
-    targets = [name for (name,) in history.query("SELECT DISTINCT target FROM corrections ORDER BY target")]
-    rows: list[list[Cell]] = []
+    """A zip of the labelled images in class folders, with a labels.csv. It holds operators' labels only.
+
+    Each product and camera has a model of its own, and so a dataset of its own, in a folder of that name.
+    """
+    datasets: dict[str, list[tuple[dict[str, Any], Path]]] = defaultdict(list)
+    for record in history.records("WHERE results.id IN (SELECT id FROM corrections) ORDER BY results.id"):
+        if path := images.find(record["result_id"]):
+            names = filter(None, (record["product"], record["camera"]))
+            datasets["".join(f"{_UNSAFE.sub('_', name)}/" for name in names)].append((record, path))
+    if not datasets:
+        raise DataError("No image has been labelled yet. Confirm or correct some in the gallery first.")
     with zipfile.ZipFile(file, "w") as archive:
-        for (result_id,) in history.query("SELECT DISTINCT id FROM corrections ORDER BY id"):
-            if path := images.find(result_id):
-                labels = labels_of(history, result_id)
-                name = f"{_UNSAFE.sub('_', labels.get(targets[0], 'unknown'))}/line-{path.name}"
-                archive.write(path, name)
-                rows.append([name, _group(history, result_id), *map(labels.get, targets)])
-        if not rows:
-            raise DataError("No image has been labelled yet. Confirm or correct some in the gallery first.")
-        archive.writestr("labels.csv", _csv([["file", "group", *targets], *rows]))
+        for folder, members in datasets.items():
+            labels = [labels_of(history, record["result_id"]) for record, _ in members]
+            targets = sorted({target for each in labels for target in each})
+            classes = [target for target in targets if any(isinstance(each.get(target), str) for each in labels)]
+            rows: list[list[Cell]] = [["file", "group", *targets]]
+            for (record, path), given in zip(members, labels, strict=True):
+                subfolder = _UNSAFE.sub("_", str(given.get(classes[0], "unknown"))) if classes else "images"
+                archive.write(path, folder + (name := f"{subfolder}/line-{path.name}"))
+                rows.append([name, _group(history, record), *map(given.get, targets)])
+            archive.writestr(f"{folder}labels.csv", _csv(rows))
 
 
-def _group(history: History, result_id: int) -> str:
+def _group(history: History, record: dict[str, Any]) -> str:
     """Images of one part, or of one minute of a video or camera, are near copies: a split keeps them together."""
-    [record] = history.records("WHERE results.id = ?", result_id)
-    if record["part_id"]:
-        return f"part {record['part_id']}"
-    if not record["file"] or suffix_of(str(record["file"])) in STILL_SUFFIXES:
+    result_id, part_id = record["result_id"], record["part_id"]
+    if part_id:
+        answers = f"SELECT id FROM results WHERE part_id = ? AND part_id != '' AND kind IN {PART_KINDS} AND id >= ?"
+        repeats = history.query(f"{answers} LIMIT ?", part_id, 0, _MOST_REPEATS + 1)
+        if part_id != "0" and len(repeats) <= _MOST_REPEATS:
+            return f"part {part_id}"
+        # A weld's frames and a part's views are stored just before its answer.
+        [(answer,)] = history.query(f"{answers} ORDER BY id LIMIT 1", part_id, result_id) or [(result_id,)]
+        return f"result {answer}"
+    if not record["file"] or suffix_of(record["file"]) in STILL_SUFFIXES:
         return f"result {result_id}"
-    return f"{str(record['judged_at'])[:16]} {record['file']}"
+    return f"{record['judged_at'][:16]} {record['file']}"

@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,36 @@ from linelens.core.files import replacing
 from linelens.frames.encoding import encode
 from linelens.frames.frame import BATCH_BYTES
 from linelens.line.config import HistoryConfig
-from linelens.line.entry import Entry
+from linelens.line.history.rows import as_json
 from linelens.line.history.store import History, StorageError
+from linelens.line.inspection import Inspection, Shot
 
 _SAMPLED = ("pass", "unjudged")
 _BURST_S = 20
 _MAX_WAITING_BYTES = 128e6
+_KEPT_AS_THEY_CAME = {b"\xff\xd8\xff": ".jpg", b"\x89PN": ".png"}
+
+
+class _Picture(NamedTuple):
+    """An image that waits to be written."""
+
+    sampled: bool
+    size_hw: tuple[int, ...]
+    content: bytes | np.ndarray
+    """A file as it came, or else pixels."""
+
+    def file(self) -> tuple[str, bytes]:
+        """Its suffix and bytes."""
+        if isinstance(self.content, bytes):
+            return _KEPT_AS_THEY_CAME[self.content[:3]], self.content
+        suffix = ".tiff" if self.content.dtype.kind == "f" else ".png"
+        return suffix, encode(self.content, suffix)
+
+
+def _content(shot: Shot, pixels: np.ndarray) -> bytes | np.ndarray:
+    if shot.encoded[:3] in _KEPT_AS_THEY_CAME:
+        return shot.encoded
+    return pixels.copy() if pixels.nbytes < BATCH_BYTES else pixels  # a small frame may be a view of its whole batch
 
 
 class _Allowance:
@@ -45,8 +70,8 @@ class Images:
         # Separate allowances, so that neither passes nor the frames between parts crowd out a rejected part.
         self._for_passes = _Allowance(config.images_per_s / 10)
         self._for_frames, self._for_parts = _Allowance(config.images_per_s), _Allowance(config.images_per_s)
-        self._passes = {"frame": 0, "part": 0}
-        self._waiting: deque[tuple[int, bool, np.ndarray]] = deque()
+        self._passes = Counter[tuple[bool, str, str]]()
+        self._waiting: dict[int, _Picture] = {}
         self._waiting_bytes = 0
         self._lock = threading.Lock()
         self.saved = self.skipped = 0
@@ -55,41 +80,55 @@ class Images:
         """On disk, by whether the images are of the pass sample."""
         self.bytes |= dict(history.query("SELECT sampled, sum(bytes) FROM images GROUP BY sampled"))
 
-    def offer(self, entries: Sequence[Entry]) -> None:
-        """Choose which of these stored entries keep their image."""
+    def offer(self, inspections: Sequence[Inspection], *, disputed: bool = False) -> None:
+        """Choose which of these stored inspections keep their image. A shadow model may have `disputed` their pass."""
         with self._lock:
-            for entry in entries:
-                if entry.shot is None or (pixels := entry.shot.frame.pixels) is None:
-                    continue
-                if sampled := entry.result.verdict in _SAMPLED:
-                    self._passes[entry.kind] += 1
-                    if (self._passes[entry.kind] - 1) % self._pass_every:
-                        continue
-                for_frame = self._for_passes if sampled else self._for_frames
-                allowance = self._for_parts if entry.kind == "part" else for_frame
-                if self._waiting_bytes < _MAX_WAITING_BYTES and allowance.take():
-                    # A small frame may be a view, which would hold its whole batch.
-                    self._waiting.append((entry.id, sampled, pixels.copy() if pixels.nbytes < BATCH_BYTES else pixels))
-                    self._waiting_bytes += pixels.nbytes
-                else:
-                    self.skipped += 1
+            for each in inspections:
+                sampled = each.result.verdict in _SAMPLED and not disputed
+                if each.shot and each.shot.frame.pixels is not None:
+                    if not sampled or self._is_due(each):
+                        self._keep(each, sampled=sampled, is_part=each.kind != "frame")
+                elif not sampled:  # all sides of a stopped part, and the worst frame of a weld
+                    for view in each.views:
+                        self._keep(view, sampled=view.result.verdict in _SAMPLED, is_part=True)
+
+    def _is_due(self, passed: Inspection) -> bool:
+        key = passed.kind == "frame", passed.product, passed.camera
+        self._passes[key] += 1
+        return (self._passes[key] - 1) % self._pass_every == 0
+
+    def _keep(self, inspection: Inspection, *, sampled: bool, is_part: bool) -> None:
+        shot = inspection.shot
+        if shot is None or (pixels := shot.frame.pixels) is None or not inspection.id or inspection.id in self._waiting:
+            return
+        allowance = self._for_parts if is_part else self._for_passes if sampled else self._for_frames
+        if self._waiting_bytes < _MAX_WAITING_BYTES and allowance.take():
+            content = _content(shot, pixels)
+            self._waiting[inspection.id] = _Picture(sampled, pixels.shape[:2], content)
+            self._waiting_bytes += len(content) if isinstance(content, bytes) else content.nbytes
+        else:
+            self.skipped += 1
 
     def flush(self) -> None:
         """Write the chosen images. One thread calls this and `remove`."""
         with self._lock:
-            waiting, self._waiting, self._waiting_bytes = self._waiting, deque(), 0
+            waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
         if not waiting:
             return
         files, rows, saved = {}, [], 0
-        for result_id, sampled, pixels in waiting:
-            suffix = ".tiff" if pixels.dtype.kind == "f" else ".png"
-            name = f"{result_id // 100_000}/{result_id}{suffix}"
-            files[name] = encode(pixels, suffix)
-            rows.append((result_id, sampled, name, len(files[name])))
         try:
-            with self._history.writing() as db:  # rows first: a crash may leave a row without a file, never the reverse
-                db.executemany("INSERT INTO images VALUES (?, ?, ?, ?)", rows)
-            for _, sampled, _, size in rows:
+            for (result_id,) in self._history.query(
+                "SELECT id FROM images WHERE id IN (SELECT value FROM json_each(?))", as_json(list(waiting))
+            ):
+                del waiting[result_id]
+            for result_id, picture in waiting.items():
+                suffix, data = picture.file()
+                files[name := f"{result_id // 100_000}/{result_id}{suffix}"] = data
+                rows.append((result_id, picture.sampled, name, len(data), *picture.size_hw))
+            # Rows first: a crash may leave a row without a file, never the reverse.
+            with self._history.writing() as db:
+                db.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?, ?)", rows)
+            for _, sampled, _, size, *_ in rows:
                 self.bytes[sampled] += size
             for name, data in files.items():
                 self.path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -102,7 +141,7 @@ class Images:
             self.unwritable = False
         with self._lock:
             self.saved += saved
-            self.skipped += len(rows) - saved
+            self.skipped += len(waiting) - saved
 
     def path(self, name: str) -> Path:
         return self._history.folder / "images" / name

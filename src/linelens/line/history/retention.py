@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from linelens.line.history import tallies
 from linelens.line.history.images import Images
 from linelens.line.history.store import History
 
@@ -55,7 +56,12 @@ class Retention:
             return 0
         while self._images.remove("id <= ?", oldest[-1]):
             pass
+        [(last_time,)] = self._history.query("SELECT time FROM results WHERE id = ?", *oldest[-1])
         with self._history.writing() as db:
             removed = db.execute(f"DELETE {evictable}", oldest[-1]).rowcount
+            db.execute("DELETE FROM shadows WHERE id <= ? AND id NOT IN (SELECT id FROM corrections)", oldest[-1])
+            # A PLC may change the product on every part, and each result names its own.
+            db.execute("DELETE FROM audit WHERE action = 'product' AND who = 'PLC' AND time <= ?", (last_time,))
+            tallies.revise(db, {result_id // tallies.BLOCK for (result_id,) in oldest})
             db.execute("PRAGMA incremental_vacuum").fetchall()
         return removed

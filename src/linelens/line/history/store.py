@@ -1,169 +1,197 @@
-"""The SQLite database of results. What `add` has accepted survives a crash or a power cut."""
+"""The results of the line. What `add` has accepted survives a crash or a power cut."""
 
 import sqlite3
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from importlib import resources
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from linelens.core.errors import LinelensError, SettingsError
 from linelens.core.text import for_terminal
 from linelens.line.background import log
-from linelens.line.entry import Entry, provenance
+from linelens.line.history import tallies
+from linelens.line.history.database import Database, StorageError
+from linelens.line.history.reserve import Reserve
+from linelens.line.history.rows import Layout, Row, as_json, layout_of, row_of, scores_of
+from linelens.line.inspection import Inspection, provenance
 from linelens.runtime.model import Model
-from linelens.runtime.rows import Cell
+from linelens.runtime.result import Result
 
-FORMAT_VERSION = 1
-_RECORDS = """
-    SELECT results.id, time, kind, part_id, checksum, columns, cells
-    FROM results JOIN models ON models.id = results.model"""
+__all__ = ["History", "StorageError"]
+
+_INSERT = f"INSERT INTO results (id, model, views, {', '.join(Row._fields)}) VALUES (?, ?, ?{', ?' * len(Row._fields)})"
+# One text for all rows, since Python's sqlite3 would wait for the GIL after each. `quote` keeps every digit.
+_STORED = """
+    SELECT coalesce('[' || group_concat('[' || model || ',' || cells || ',' || stamp || ']') || ']', '[]') FROM (
+        SELECT model, cells,
+            json_array(results.id, json(quote(time)), kind, part_id, camera, product, decided_by) AS stamp
+        FROM results {})"""
+Stored = tuple[int, list[Any], tuple[int, float, str, str, str, str, str]]
+"""A result's model, its cells, and its id, time, kind, part id, camera, product and check."""
+_decode_stored = msgspec.json.Decoder(list[Stored]).decode
 
 
-class StorageError(LinelensError):
-    """The history cannot take a write."""
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-class History:
-    """One folder of history, which one monitor at a time may open. Its methods may be called from any thread."""
+class History(Database):
+    """One folder of history."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.failure = ""
-        """Why the last write failed, if it did."""
-        self.overflow = ""
-        """Why no more results fit under the cap, if so."""
-        self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
+        super().__init__(folder)
         self._model_ids: dict[str, int] = {}
-        folder.mkdir(parents=True, exist_ok=True)
+        self._layouts: dict[int, Layout] = {}
+        self._unlogged: deque[tuple[float, str, str, str]] = deque(maxlen=10_000)
         try:
-            with ExitStack() as opened:
-                # SQLite's lock works on every platform, and the system releases it when the process dies.
-                self._connect("monitor.lock", opened).executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-                self._writer = self._connect("history.sqlite", opened)
-                self._prepare()
-                self._reader = self._connect("history.sqlite", opened)
-                self._connections = opened.pop_all()
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise SettingsError(f"Another monitor is using {folder}. Give this one its own --history.") from error
-            raise SettingsError(f"Cannot open the history in {folder}: {error}.") from error
+            self._reserve = Reserve(folder / "reserve")
+            [(self.last_id,)] = self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'results'")
+            self.records("ORDER BY results.id DESC LIMIT 1")  # the pages that the next result needs
+            while tallies.extend(self, self.last_id):
+                pass
+            self.check()
+        except (OSError, StorageError) as error:
+            self.close()
+            raise StorageError(f"Cannot start: {error}.") from error
 
-    def _connect(self, name: str, opened: ExitStack) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.folder / name, timeout=1, check_same_thread=False, isolation_level=None)
-        return opened.enter_context(closing(connection))
+    def add(self, inspections: Sequence[Inspection]) -> None:
+        """Store inspections in one transaction and give them their ids.
 
-    def _prepare(self) -> None:
-        (version,) = self._writer.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise SettingsError(
-                f"The history in {self.folder} has format {version}, and this linelens reads up to "
-                f"format {FORMAT_VERSION}. Upgrade linelens."
+        Raises StorageError. The parts among them are then stored later, as the faults that they must be announced as.
+        """
+        rows = [row_of(each, each.result) for each in inspections]
+        try:
+            if self.problem:
+                raise StorageError(self.problem)
+            with self.writing() as db:
+                for each, result_id in zip(inspections, self._next_ids(len(rows)), strict=True):
+                    each.id = result_id
+                db.executemany(
+                    _INSERT,
+                    [
+                        (each.id, self._model_id(db, each.model), _views(each), *row)
+                        for each, row in zip(inspections, rows, strict=True)
+                    ],
+                )
+                if seen := [each.shot.seen for each in inspections if each.shot and each.shot.seen]:
+                    db.executemany("REPLACE INTO seen VALUES (?, ?)", seen)
+                self.on_commit(lambda: setattr(self, "last_id", inspections[-1].id))
+        except StorageError as error:
+            for each in inspections:
+                each.id = 0
+            self._reserve.keep(
+                (layout_of(each.model), row_of(each, _as_fault(each, str(error))))
+                for each in inspections
+                if _is_gone_otherwise(each)
             )
-        self._writer.executescript(
-            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-            "PRAGMA journal_size_limit = 4200000"
-        )
-        if version == 0:
-            schema = resources.files(__package__).joinpath("schema.sql").read_text("utf-8")
-            self._writer.executescript(f"BEGIN; {schema}\n PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            raise
 
-    def close(self) -> None:
-        with self._write_lock, self._read_lock:
-            self._connections.close()
-
-    @property
-    def problem(self) -> str:
-        return self.failure or self.overflow
-
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction. Raises StorageError."""
-        with self._write_lock:
-            try:
-                with self._writer:
-                    self._writer.execute("BEGIN IMMEDIATE")
-                    yield self._writer
-            except sqlite3.Error as error:
-                self._model_ids.clear()
-                if not self.failure:
-                    log.error("The history cannot be written: %s. Every result is a fault until it can.", error)
-                self.failure = f"the history cannot be written: {error}"
-                raise StorageError(self.failure) from error
-
-    def query(self, sql: str, *parameters: object) -> list[Any]:
-        with self._read_lock:
-            return self._reader.execute(sql, parameters).fetchall()
-
-    def add(self, entries: Sequence[Entry]) -> None:
-        """Store entries in one transaction and give them their ids. Raises StorageError."""
-        if self.problem:
-            raise StorageError(self.problem)
-        cells = [self._cells(entry) for entry in entries]
-        with self.writing() as db:
+    def add_shadows(self, shadows: Sequence[tuple[Inspection, Model, Result]]) -> None:
+        """Store what shadow models said of stored inspections. Raises StorageError."""
+        with self.writing(durable=False) as db:
+            rows, counts = [], Counter[tuple]()
+            for live, model, result in shadows:
+                if live.id:
+                    shadow_id, verdicts = self._model_id(db, model), (live.result.verdict, result.verdict)
+                    counts[live.product, live.camera, self._model_id(db, live.model), shadow_id, *verdicts] += 1
+                    answer = result.verdict, for_terminal(result.reason), *scores_of(result)
+                    rows.append((live.id, shadow_id, *answer, verdicts[0] != verdicts[1]))
+            db.executemany("REPLACE INTO shadows VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
             db.executemany(
-                "INSERT INTO results (time, kind, part_id, model, verdict, cells) VALUES (?, ?, ?, ?, ?, ?)",
-                [
-                    (entry.time, entry.kind, entry.part_id, self._model_id(entry.model), entry.result.verdict, row)
-                    for entry, row in zip(entries, cells, strict=True)
-                ],
+                "INSERT INTO shadow_counts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET count = count + excluded.count",
+                [(*key, count) for key, count in counts.items()],
             )
-            (last_id,) = db.execute("SELECT last_insert_rowid()").fetchone()
-            if seen := [entry.shot.seen for entry in entries if entry.shot and entry.shot.seen]:
-                db.executemany("REPLACE INTO seen VALUES (?, ?)", seen)
-        for result_id, entry in enumerate(entries, last_id - len(entries) + 1):
-            entry.id = result_id
+
+    def log(self, who: str, action: str, detail: str) -> None:
+        """Add a line to the audit log. It never waits: the next `write_log` or `check` stores it."""
+        self._unlogged.append((time.time(), for_terminal(who), action, for_terminal(detail)))
+
+    def write_log(self, *, durable: bool = True) -> None:
+        """Raises StorageError, and then keeps the lines for later."""
+        if self._unlogged:
+            with self.writing(durable=durable) as db:
+                lines = self._unlogged.copy()
+                db.executemany("INSERT INTO audit (time, who, action, detail) VALUES (?, ?, ?, ?)", lines)
+                self.on_commit(lambda: [self._unlogged.popleft() for _ in lines])
 
     def check(self) -> None:
-        """Notice a deleted database, and after a failed write, try whether there is room again. Raises StorageError."""
-        if not (self.folder / "history.sqlite").exists():  # SQLite would go on writing to the nameless file
-            self.failure = "the history has been deleted or moved; restart the monitor"
-        elif self.failure:
+        """Housekeeping. After a failed write, it tries whether there is room again. Raises StorageError."""
+        self.verify()
+        if self.failure:
             with self.writing() as db:
                 db.execute("REPLACE INTO notes VALUES ('probe', randomblob(200000))")
             with self.writing() as db:
                 db.execute("DELETE FROM notes WHERE key = 'probe'")
+        if self._reserve and not self.overflow:
+            with self._reserve.emptying() as parts, self.writing() as db:
+                ids = self._next_ids(len(parts))
+                for result_id, (layout, row) in zip(ids, parts, strict=True):
+                    db.execute(_INSERT, (result_id, _layout_id(db, layout), None, *row))
+                self.on_commit(lambda: setattr(self, "last_id", ids[-1]))
+        if self.failure:
             self.failure = ""
             log.info("The history can be written again.")
+        self.write_log(durable=False)
+        for _ in range(8):
+            tallies.extend(self, self.last_id)
 
-    def records(self, clause: str, *parameters: object) -> list[dict[str, Cell]]:
-        """The results that an SQL `clause` selects, with the fields that they were announced with."""
-        return [
-            dict(zip(msgspec.json.decode(columns), msgspec.json.decode(cells), strict=True)) | provenance(*stamp)
-            for *stamp, columns, cells in self.query(f"{_RECORDS} {clause}", *parameters)
-        ]
+    def stored(self, clause: str, *parameters: object) -> list[Stored]:
+        """The results that an SQL `clause` selects. Raises StorageError."""
+        [(text,)] = self.query(_STORED.format(clause), *parameters)
+        try:
+            return _decode_stored(text)
+        except ValueError as error:
+            raise self.damaged(f"a result cannot be read: {error}") from error
 
-    def last_id(self) -> int:
-        return self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'results'")[0][0]
+    def records(self, clause: str, *parameters: object) -> list[dict[str, Any]]:
+        """The same, with the fields that they were announced with."""
+        records = []
+        for model_id, cells, (result_id, when, kind, part_id, *station) in self.stored(clause, *parameters):
+            layout = self.layout(model_id)
+            stamp = provenance(result_id, when, kind, part_id, layout.checksum, *station)
+            records.append(dict(zip(layout.columns, cells, strict=True)) | stamp)
+        return records
+
+    def layout(self, model_id: int) -> Layout:
+        if model_id not in self._layouts:
+            [(checksum, name, columns)] = self.query(
+                "SELECT checksum, name, columns FROM models WHERE id = ?", model_id
+            )
+            self._layouts[model_id] = Layout(checksum, name, tuple(msgspec.json.decode(columns)))
+        return self._layouts[model_id]
 
     def note(self, key: str, default: Any = None) -> Any:
         rows = self.query("SELECT value FROM notes WHERE key = ?", key)
         return rows[0][0] if rows else default
 
-    def set_note(self, key: str, value: int | str) -> None:
-        with self.writing() as db:
+    def set_note(self, key: str, value: int | str, *, durable: bool = True) -> None:
+        with self.writing(durable=durable) as db:
             db.execute("REPLACE INTO notes VALUES (?, ?)", (key, value))
 
-    @staticmethod
-    def _cells(entry: Entry) -> str:
-        result = entry.result
-        if not (result.file.isprintable() and result.reason.isprintable()):  # a file name need not be valid UTF-8
-            result.file, result.reason = for_terminal(result.file), for_terminal(result.reason)
-        return _json(entry.model.rows.cells(result))
+    def _next_ids(self, count: int) -> range:
+        return range(self.last_id + 1, self.last_id + 1 + count)
 
-    def _model_id(self, model: Model) -> int:
-        if model.checksum not in self._model_ids:
-            self._writer.execute(
-                "INSERT OR IGNORE INTO models (checksum, name, columns) VALUES (?, ?, ?)",
-                (model.checksum, for_terminal(model.name), _json(model.rows.columns)),
-            )
-            found = self._writer.execute("SELECT id FROM models WHERE checksum = ?", (model.checksum,))
-            self._model_ids[model.checksum] = found.fetchone()[0]
-        return self._model_ids[model.checksum]
+    def _model_id(self, db: sqlite3.Connection, model: Model) -> int:
+        if (model_id := self._model_ids.get(model.checksum)) is None:
+            model_id = _layout_id(db, layout_of(model))
+            self.on_commit(lambda: self._model_ids.setdefault(model.checksum, model_id))
+        return model_id
+
+
+def _layout_id(db: sqlite3.Connection, layout: Layout) -> int:
+    key = layout.checksum, as_json(layout.columns)
+    db.execute("INSERT OR IGNORE INTO models (checksum, columns, name) VALUES (?, ?, ?)", (*key, layout.name))
+    return db.execute("SELECT id FROM models WHERE checksum = ? AND columns = ?", key).fetchone()[0]
+
+
+def _views(inspection: Inspection) -> str | None:
+    return as_json([view.id for view in inspection.views]) if inspection.views else None
+
+
+def _is_gone_otherwise(inspection: Inspection) -> bool:
+    """Answers to the PLC, events, and uploads of named parts. A hot folder's files are judged again."""
+    shot = inspection.shot
+    return inspection.kind not in ("frame", "view") or bool(inspection.part_id and shot and shot.reply)
+
+
+def _as_fault(inspection: Inspection, reason: str) -> Result:
+    return Result("fault", reason, file=inspection.result.file, frame=inspection.result.frame)

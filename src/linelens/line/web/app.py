@@ -27,9 +27,10 @@ from linelens.frames.frame import Frame
 from linelens.frames.resize import at_most
 from linelens.frames.view import to_display
 from linelens.line import status
-from linelens.line.entry import Entry
 from linelens.line.history import corrections, exports
+from linelens.line.history.search import Filter
 from linelens.line.history.store import StorageError
+from linelens.line.inspection import Inspection
 from linelens.line.metrics import Metrics
 from linelens.line.monitor import Monitor
 from linelens.line.web import uploads
@@ -64,7 +65,7 @@ def _picture(model: Model, frame: Frame, heat: bool) -> Response:
 
 
 def _add_live_routes(app: FastAPI, monitor: Monitor) -> None:
-    shown: OrderedDict[int, Entry] = OrderedDict()  # so that a page gets the image of the verdict that it shows
+    shown: OrderedDict[int, Inspection] = OrderedDict()  # so that a page gets the image of the verdict that it shows
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -118,7 +119,9 @@ def _add_history_routes(app: FastAPI, monitor: Monitor) -> None:
     @app.get("/api/results.csv", response_class=Response)
     def results_csv(since: datetime | None = None, part_id: str = "") -> Response:
         """The whole history, or that since a time or of one part."""
-        rows = exports.results_csv(history, since.timestamp() if since and since.year > 1970 else 0, part_id)
+        rows = exports.results_csv(
+            history, Filter(since.timestamp() if since and since.year > 1970 else 0, part_id=part_id)
+        )
         return _download(rows, "results.csv", "text/csv")
 
     @app.get("/api/gallery")
@@ -130,8 +133,12 @@ def _add_history_routes(app: FastAPI, monitor: Monitor) -> None:
     ) -> Response:
         """Results with a saved image, newest first, and the classes that they can be given."""
         targets = [target for target in monitor.model.card.targets if target.is_class]
-        classes = {target.name: corrections.classes_of(history, target) for target in targets}
-        return _json({"classes": classes, "items": corrections.gallery(history, show, part_id, before, limit)})
+        classes = {
+            target.name: [*target.classes, *corrections.added_classes(history, "", target)] for target in targets
+        }
+        records = corrections.gallery(history, show, Filter(part_id=part_id), before, limit)
+        items = [{"result": each, "labels": corrections.labels_of(history, each["result_id"])} for each in records]
+        return _json({"classes": classes, "items": items})
 
     @app.get("/api/images/{result_id}.jpg", response_class=Response)
     def saved_image(result_id: ResultId, heat: bool = False) -> Response:
@@ -145,7 +152,7 @@ def _add_history_routes(app: FastAPI, monitor: Monitor) -> None:
         targets = {each.name: each for each in monitor.model.card.targets if each.is_class}
         if target not in targets:
             raise HTTPException(422, f"The model's class targets are: {', '.join(targets) or 'none'}.")
-        await asyncio.to_thread(corrections.correct, history, result_id, targets[target], label)
+        await asyncio.to_thread(corrections.correct, history, result_id, "", targets[target], label)
         return _json(corrections.labels_of(history, result_id))
 
     @app.get("/api/dataset.zip", response_class=Response)

@@ -10,8 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from linelens.core.threads import available_cores
-from linelens.line.entry import Entry
-from linelens.line.inbox import Shot
+from linelens.line.inspection import Inspection, Shot
 from linelens.line.monitor import Monitor
 from linelens.runtime.result import VERDICTS
 
@@ -80,11 +79,11 @@ class Uploads:
             return
         await response(scope, receive, send)
 
-    async def _predict(self, request: Request) -> Entry:
+    async def _predict(self, request: Request) -> Inspection:
         monitor = self._monitor
         if request.method != "POST":
             raise HTTPException(405, "POST an image file as the body.", {"Allow": "POST"})
-        answer: Future[Entry] = Future()
+        answer: Future[Inspection] = Future()
         answer.set_running_or_notify_cancel()
         with monitor.receiving() as taken:
             if request.headers.get("content-type", "").startswith("multipart/"):
@@ -98,6 +97,8 @@ class Uploads:
             else:
                 async with self._decoders:
                     frame = await asyncio.to_thread(monitor.model.read, body)
-            if not monitor.uploads.put(Shot(frame, taken, part_id=part_id, reply=answer.set_result)):
+            if not monitor.uploads.put(
+                Shot(frame, taken, part_id=part_id or None, encoded=body, reply=answer.set_result)
+            ):
                 raise HTTPException(503, "The queue is full. Send the image again.", {"Retry-After": "1"})
         return await asyncio.wrap_future(answer)

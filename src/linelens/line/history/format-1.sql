@@ -1,4 +1,4 @@
--- Format 1. A later format adds a migration in store.py, and tests/fixtures/history-1 must still open.
+-- Format 1. Every history starts here, and takes each later format's file in turn. A released file never changes.
 CREATE TABLE models (
     id INTEGER PRIMARY KEY,
     checksum TEXT NOT NULL UNIQUE,

@@ -1,0 +1,84 @@
+"""An inspection as a row of the history."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from linelens.core.targets import score_slices
+from linelens.core.text import for_terminal
+from linelens.line.inspection import Inspection
+from linelens.runtime.model import Model
+from linelens.runtime.result import Result
+
+_REMARK = re.compile(r" \([^(]*\)$")
+
+
+class Layout(NamedTuple):
+    """A row of the table `models`."""
+
+    checksum: str
+    name: str
+    columns: tuple[str, ...]
+
+
+class Row(NamedTuple):
+    """A row of the table `results`, but for its id, model and views."""
+
+    time: float
+    kind: str
+    part_id: str
+    product: str
+    camera: str
+    verdict: str
+    decided_by: str
+    defect: str
+    risk: float | None
+    anomaly: float | None
+    cells: str
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def layout_of(model: Model) -> Layout:
+    return Layout(model.checksum, for_terminal(model.name), tuple(model.rows.columns))
+
+
+def scores_of(result: Result) -> tuple[float | None, float | None]:
+    """The highest risk and the anomaly score, where there are any."""
+    return max(result.risks.values(), default=None), result.anomaly if result.outputs else None
+
+
+def row_of(inspection: Inspection, result: Result) -> Row:
+    if not (result.file.isprintable() and result.reason.isprintable()):  # a file name need not be valid UTF-8
+        result.file, result.reason = for_terminal(result.file), for_terminal(result.reason)
+    return Row(
+        inspection.time,
+        inspection.kind,
+        inspection.part_id,
+        inspection.product,
+        inspection.camera,
+        result.verdict,
+        result.check,
+        _defect(inspection.model, result) if result.verdict in ("reject", "review") else "",
+        *scores_of(result),
+        as_json(list(inspection.model.rows.record(result).values())),
+    )
+
+
+def _defect(model: Model, result: Result) -> str:
+    """What a stopped part counts as in the Pareto: its defect class, or else the reason without its figures."""
+    if result.check == "allow" and result.findings:
+        return result.findings[0].label
+    if (result.verdict, result.check) == ("reject", "class"):
+        for target, span in zip(model.card.targets, score_slices(model.card.targets), strict=True):
+            if target.name != result.check_target:
+                continue
+            if (named := result.outputs[target.name]) not in target.good:
+                return str(named)
+            chances = zip(result.scores[span], target.classes, strict=False)
+            if defects := [(chance, name) for chance, name in chances if name not in target.good]:
+                return max(defects)[1]
+    return _REMARK.sub("", result.reason)
