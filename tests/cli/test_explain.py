@@ -6,7 +6,6 @@ from handmade import picture
 from samples import write_still, write_video
 
 import linelens
-from linelens.runtime.explain import explain
 from linelens.runtime.sheets import panel
 
 
@@ -38,5 +37,5 @@ def test_an_input_is_never_overwritten(cli, model_path, tmp_path):
 def test_a_large_image_gets_a_close_up_of_its_defect(model_path):
     image = picture(160, (1280, 1920))
     image[320:640, 1280:1600] = 40
-    tiles = panel(explain(linelens.load(model_path), image))
+    tiles = panel(linelens.load(model_path).explain(image))
     assert tiles[60:-20, -300:-20].mean() == 40

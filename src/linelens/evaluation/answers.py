@@ -97,7 +97,7 @@ def per_image(card: Card, dataset: Dataset, results: Sequence[Result]) -> Answer
 
 def frames_by_part(images: Answers, parts: np.ndarray) -> list[np.ndarray]:
     """The rows of each still or video, in the order of its frames."""
-    order = np.lexsort(([result.frame for result in images.results], parts))
+    order = np.lexsort((np.array([result.frame for result in images.results]), parts))
     return np.split(order, np.flatnonzero(np.diff(parts[order])) + 1) if len(order) else []
 
 

@@ -16,7 +16,6 @@ from linelens.evaluation.scoring import Evaluation
 from linelens.frames.frame import Frame
 from linelens.frames.view import to_display
 from linelens.runtime.describe import told
-from linelens.runtime.explain import explain
 from linelens.runtime.model import Model
 from linelens.runtime.result import Result
 
@@ -47,7 +46,7 @@ def galleries(model: Model, evaluation: Evaluation) -> tuple[list[Item], list[It
             prepared = to_display(model.prepare(frame).clip(0, 255).astype(np.uint8), view)
             seen[row] = Item(name, _label(images, row, 0), result, fitted(prepared))
         if row in mistakes:
-            target, explanation = images.targets[mistakes[row]].name, explain(model, frame)
+            target, explanation = images.targets[mistakes[row]].name, model.explain(frame)
             label = f"{_label(images, row, mistakes[row])}, predicted {told(result, target)}"
             worst[row] = Item(name, label, result, fitted(explanation.picture()), fitted(explanation.overlay(target)))
     return [seen[row] for row in examples if row in seen], [worst[row] for row in mistakes if row in worst]

@@ -162,7 +162,7 @@ def for_escapes(card: Card, rate: float) -> Moved:
     while grouped_upper_bound(escaping, groups) > rate:
         if not np.isfinite(open_costs := np.where(escaping[:, None], costs, np.inf)).any():
             raise SettingsError(f"No threshold of this model stops enough bad parts for --max-escape {rate:g}.")
-        part, place = np.unravel_index(open_costs.argmin(), open_costs.shape)
+        part, place = divmod(int(open_costs.argmin()), len(levers))
         cuts[place] = min(cuts[place], scores[bad][part, place] - _HAIR)
         escaping = escaping & (scores[bad][:, place] <= cuts[place])
     return _moved(card, held, levers, cuts, whole_band=False)

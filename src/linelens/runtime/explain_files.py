@@ -16,7 +16,6 @@ from linelens.frames.encoding import encode
 from linelens.frames.frame import Frame
 from linelens.frames.sources import find_files, is_sequence, read_frames
 from linelens.runtime import sheets
-from linelens.runtime.explain import explain
 from linelens.runtime.model import Model
 from linelens.runtime.names import OutputNames
 from linelens.runtime.result import Result
@@ -24,28 +23,34 @@ from linelens.runtime.rows import Cell, csv_line, rows_file
 
 _PANELS_PER_SHEET = 12
 _PLAYBACK_FPS = 25
+_FINDING_KEYS = ("label", "score", "area", "length")
 
 
 class _Drawn(NamedTuple):
     result: Result
     cells: list[Cell]
+    details: list[Cell]
     panel: np.ndarray | None = None
     overlay: bytes = b""
 
 
 def _draw(model: Model, in_video: bool, frame: Frame) -> _Drawn:
-    explanation = explain(model, frame)
+    explanation = model.explain(frame)
     cells = model.rows.cells(explanation.result)
     for target in model.card.targets:
         cells += explanation.peak_xy(target.name) or (None, None)
     boxes = " | ".join(" ".join(map(str, box)) for box in explanation.boxes_xyxy.tolist())
     cells += round(explanation.seen_share, 6), boxes
+    details: list[Cell] = [
+        " | ".join(str(getattr(finding, key)) for finding in explanation.result.findings) for key in _FINDING_KEYS
+    ]
     if explanation.result.verdict == "fault":
-        return _Drawn(explanation.result, cells)
+        return _Drawn(explanation.result, cells, details)
     if not in_video:
-        return _Drawn(explanation.result, cells, sheets.panel(explanation), encode(explanation.overlay(), ".png"))
+        png = encode(explanation.overlay(), ".png")
+        return _Drawn(explanation.result, cells, details, sheets.panel(explanation), png)
     note = f"frame {frame.index}" + ("" if frame.time_s is None else f", {frame.time_s:.4f} s")
-    return _Drawn(explanation.result, cells, sheets.panel(explanation, note))
+    return _Drawn(explanation.result, cells, details, sheets.panel(explanation, note))
 
 
 def _stills(model: Model, files: Iterator[Path], names: OutputNames) -> Iterator[tuple[_Drawn, str]]:
@@ -96,8 +101,9 @@ def explain_files(model: Model, sources: Sequence[Path], folder: Path) -> Iterat
     names = OutputNames(folder, sources)
     peaks = [f"{target.name}_peak_{axis}" for target in model.card.targets for axis in "xy"]
     with rows_file(check_output(folder / "findings.csv", sources)) as table:
-        table.write(csv_line([*model.rows.columns, *peaks, "seen_share", "boxes_xyxy", "picture"]))
+        details = [f"finding_{key}s" for key in _FINDING_KEYS]
+        table.write(csv_line([*model.rows.columns, *peaks, "seen_share", "boxes_xyxy", "picture", *details]))
         for videos, run in groupby(files, is_sequence):
             for drawn, picture in (_videos if videos else _stills)(model, run, names):
-                table.write(csv_line([*drawn.cells, picture]))
+                table.write(csv_line([*drawn.cells, picture, *drawn.details]))
                 yield drawn.result

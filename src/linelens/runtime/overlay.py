@@ -1,11 +1,15 @@
 """Draws heat maps, agents' paths and boxes, in place, on RGB uint8 pictures."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from linelens.core.text import for_terminal
 from linelens.frames.opencv import opencv
 
 cv2 = opencv()
-_PLAIN, _MARKED, _FINDING = (40, 200, 255), (255, 60, 40), (255, 215, 0)
+_PLAIN, _MARKED, _FINDING, _LABELLED = (40, 200, 255), (255, 60, 40), (255, 215, 0), (0, 230, 90)
+_LEAST_SIDE_FOR_NAMES, _MOST_NAMES = 160, 12
 _LEVELS = np.linspace(-1, 1, 255)
 _STOPS = (-1, -0.01, 0.01, 0.5, 1)
 _STOP_COLOURS = np.array([(30, 80, 255), (80, 220, 255), (255, 235, 60), (255, 150, 0), (235, 20, 20)])
@@ -22,7 +26,7 @@ def draw_heat(picture: np.ndarray, heat: np.ndarray) -> None:
 
 
 def _stroke(picture: np.ndarray) -> int:
-    return max(1, round((picture.shape[0] * picture.shape[1]) ** 0.5 / 500))
+    return max(1, round((picture.shape[0] * picture.shape[1]) ** 0.5 / 300))
 
 
 def _draw_boxes(picture: np.ndarray, boxes_xyxy: np.ndarray, colour: tuple[int, int, int]) -> None:
@@ -40,6 +44,23 @@ def draw_paths(picture: np.ndarray, windows_xyxy: np.ndarray, marked: np.ndarray
     _draw_boxes(picture, windows_xyxy[marked], _MARKED)
 
 
-def draw_findings(picture: np.ndarray, boxes_xyxy: np.ndarray) -> None:
-    """Frame each box in yellow, a little outside it, so that the windows in it stay visible."""
-    _draw_boxes(picture, boxes_xyxy + 3 * _stroke(picture) * np.array([-1, -1, 1, 1]), _FINDING)
+def draw_findings(picture: np.ndarray, boxes_xyxy: np.ndarray, names: Sequence[str]) -> None:
+    """Frame each box in yellow, a little outside it, and name it above if the picture has room."""
+    framed = boxes_xyxy + 2 * _stroke(picture) * np.array([-1, -1, 1, 1])
+    height, width = picture.shape[:2]
+    _draw_boxes(picture, framed.clip(0, (width, height) * 2), _FINDING)
+    if min(height, width) < _LEAST_SIDE_FOR_NAMES:
+        return
+    size = max(0.4, (height * width) ** 0.5 / 900)
+    for (left, top, _, bottom), name in zip(framed[:_MOST_NAMES].tolist(), map(for_terminal, names), strict=False):
+        (across, up), below = cv2.getTextSize(name, cv2.FONT_HERSHEY_SIMPLEX, size, 1)
+        tall = up + below + 2
+        x, y = max(0, min(left, width - across - 4)), top - tall if top >= tall else min(bottom, height - tall)
+        picture[y : y + tall, x : x + across + 4] = _FINDING
+        cv2.putText(picture, name, (x + 2, y + up), cv2.FONT_HERSHEY_SIMPLEX, size, (0, 0, 0), 1, cv2.LINE_AA)
+
+
+def draw_marks(picture: np.ndarray, marked: np.ndarray) -> None:
+    """Outline in green the places (H, W) that a label marks."""
+    outlines = cv2.findContours(marked.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    cv2.drawContours(picture, outlines, -1, _LABELLED, _stroke(picture))
