@@ -103,6 +103,16 @@ def test_tiff_layouts():
     assert np.array_equal(pixels(tiff(255 - GREY, photometric="miniswhite")), GREY)
 
 
+@pytest.mark.parametrize("kind", ["int16", "float32"])
+def test_white_is_zero_without_a_known_black_is_never_read_as_a_negative(kind):
+    assert "black at zero" in read_still(tiff(GREY.astype(kind), photometric="miniswhite"), grey=True).fault
+
+
+def test_white_is_zero_in_a_stack_that_describes_only_its_first_page(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([255 - GREY] * 5), photometric="miniswhite", truncate=True)
+    assert np.array_equal([frame.pixels for frame in read_frames(tmp_path / "a.tif", grey=True)], [GREY] * 5)
+
+
 def test_a_tiff_thumbnail_is_not_a_second_frame(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
         writer.write(GREY)

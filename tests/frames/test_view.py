@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from linelens.core.errors import FrameError
+from linelens.frames.frame import Frame
 from linelens.frames.measures import fingerprint, vitals
 from linelens.frames.resize import at_most, reduce, resize
-from linelens.frames.view import View, prepare, prepare_together, sized, to_display
+from linelens.frames.view import View, check_depth, prepare, prepare_together, sized, to_display
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8)
 VIEW = View(size_hw=(40, 60), source_hw=(40, 60))
@@ -35,14 +37,16 @@ def test_every_form_of_an_array_gives_the_same_input(size_hw, channels):
         (GREY[:1, :1], "1x1"),
         (GREY[:0], "empty"),
         (GREY.ravel(), "shape"),
-        (np.stack([GREY] * 3), "shape"),
+        (np.stack([GREY] * 3), "channels come first"),
         (np.array(5), "shape"),
         (GREY > 9, "bool"),
         (GREY.astype(str), "numbers"),
         (GREY.astype(complex), "numbers"),
         (GREY.astype(np.uint16), "16-bit.*8-bit.*--bit-depth"),
         (GREY.astype(np.int64), "int64.*8-bit"),
-        (GREY / 255, "float64.*8-bit"),
+        (GREY.astype(float), "float64.*8-bit.*--bit-depth"),
+        (GREY / 128 - 1, "from -1 to.*whole numbers from 0 to 255"),
+        (np.dstack([GREY] * 2), "pairs of bytes"),
     ],
 )
 def test_what_cannot_be_judged_is_named(pixels, words):
@@ -87,6 +91,34 @@ def test_bit_depth_settles_a_mismatch():
         assert np.array_equal(prepare(pixels, VIEW, depth)[:, :, 0], GREY)
     with pytest.raises(FrameError, match="do not fit"):
         prepare(wide << 8, VIEW, 12)
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
+def test_floats_from_0_to_1_are_a_share_of_the_range(kind):
+    shares = (GREY / 255).astype(kind)
+    assert np.array_equal(prepare(shares, VIEW)[:, :, 0], GREY)
+    assert np.array_equal(to_display(shares, VIEW)[:, :, 0], GREY)
+    with pytest.raises(FrameError, match="leave out --bit-depth"):
+        prepare(shares, VIEW, 8)
+    with pytest.raises(FrameError, match="whole numbers from 0 to 4095"):
+        prepare(shares, DEEP)
+
+
+def test_a_model_of_floats_from_0_to_1_takes_whole_numbers_of_a_stated_depth():
+    view = View(size_hw=None, dtype="float32", bit_depth=32, black=0, white=1)
+    assert prepare(GREY, view, 8)[:, :, 0] == pytest.approx(GREY, abs=1e-3)
+
+
+def test_values_of_a_shallower_camera_are_not_judged_as_a_dark_picture():
+    view = View(size_hw=(40, 60), dtype="uint16", bit_depth=16, black=0, white=65280, lowest_peak=50000)
+    wide = GREY.astype(np.uint16)
+    with pytest.raises(FrameError, match=r"only up to 4080.*--bit-depth"):
+        check_depth(Frame(wide << 4), view)
+    assert np.array_equal(prepare(wide << 4, view, 12), prepare(wide << 8, view))
+    assert np.array_equal(to_display(wide << 4, view, 12)[:, :, 0], GREY)
+    check_depth(Frame(wide << 7), view)
+    check_depth(Frame(wide << 4, bit_depth=16), view)
+    check_depth(Frame(wide << 4), replace(view, lowest_peak=3000))  # as where only defects are bright
 
 
 @given(st.tuples(st.integers(1, 90), st.integers(1, 90)), st.tuples(st.integers(1, 40), st.integers(1, 40)), st.data())

@@ -15,6 +15,10 @@ BitDepth = Annotated[
     int | None,
     typer.Option(min=8, max=16, metavar="BITS", help="The camera's bit depth, if it is not the training images'."),
 ]
+Bayer = Annotated[
+    str | None,
+    typer.Option(metavar="PATTERN", help="The images are raw Bayer frames: rggb, bggr, grbg or gbrg. Or none."),
+]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers, such as tcp://host:8786.")
 ]

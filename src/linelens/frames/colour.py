@@ -37,8 +37,8 @@ def colourfulness(pixels: np.ndarray) -> float:
 
 def standard(pixels: np.ndarray, *, grey: bool = False) -> np.ndarray:
     """Any image array as (H, W) or (H, W, 3) of uint8, uint16 or float32, with its values kept and alpha dropped."""
-    if pixels.ndim != 2 and (pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4):
-        raise FrameError(f"expected an image of shape (H, W) or (H, W, 3), not {pixels.shape}")
+    if pixels.ndim != 2 and (pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4)):
+        raise FrameError(f"expected an image of shape (H, W) or (H, W, 3), not {pixels.shape}{_shape_advice(pixels)}")
     check_size(*pixels.shape[:2])
     if pixels.ndim == 3:
         pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, 0]
@@ -51,6 +51,19 @@ def standard(pixels: np.ndarray, *, grey: bool = False) -> np.ndarray:
         with np.errstate(over="ignore"):
             pixels = np.asarray(pixels, np.float32)
     return to_grey(pixels) if grey else pixels
+
+
+def _shape_advice(pixels: np.ndarray) -> str:
+    if pixels.ndim == 3 and pixels.shape[2] == 2:
+        return "; for 16-bit grey as pairs of bytes give array.view('<u2'), and for YUYV or alpha give array[:, :, 0]"
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4):
+        return "; if the channels come first, give numpy.moveaxis(array, -3, -1)"
+    return ""
+
+
+def without_alpha(pixels: np.ndarray) -> np.ndarray:
+    """For a decoder that knows a second channel to be alpha. In a bare array, it could be anything."""
+    return pixels[:, :, 0] if pixels.ndim == 3 and pixels.shape[2] == 2 else pixels
 
 
 def upright(pixels: np.ndarray, orientation: object) -> np.ndarray:

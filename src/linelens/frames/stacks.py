@@ -1,7 +1,7 @@
 """Uncompressed frames laid end to end: NumPy arrays, and the base of other such formats."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,8 @@ class RawStack:
     bit_depth: int | None = None
     data_file: str = ""
     """Where the pixels are, if `file` only describes them."""
+    as_shown: Callable[[np.ndarray], np.ndarray] = np.asarray
+    """Makes a picture of one frame's samples."""
 
     @property
     def frame_bytes(self) -> int:
@@ -57,7 +59,7 @@ class RawStack:
     def _load(self, grey: bool, indices: range) -> list[Frame]:
         start = self.offset + indices.start * self.frame_bytes
         block = read_block(self.data_file or self.file, start, len(indices) * self.frame_bytes)
-        stack = self.unpack(block).reshape(-1, *self.shape)
+        stack = map(self.as_shown, self.unpack(block).reshape(-1, *self.shape))
         step = self.interval_s
         return [
             Frame(standard(pixels, grey=grey), self.file, index, step and index * step, bit_depth=self.bit_depth)

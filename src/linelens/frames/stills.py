@@ -10,7 +10,7 @@ import numpy as np
 import simplejpeg
 
 from linelens.core.errors import FrameError
-from linelens.frames.colour import standard, upright
+from linelens.frames.colour import standard, upright, without_alpha
 from linelens.frames.frame import check_size
 from linelens.frames.opencv import opencv
 
@@ -105,7 +105,7 @@ def _decode_png(data: bytes) -> np.ndarray:
     """Pillow would skip the checksums, paint missing rows black and cut 16-bit colour to 8 bits."""
     from imagecodecs import png_decode
 
-    return png_decode(data)
+    return without_alpha(png_decode(data))
 
 
 def _decode_pnm(data: bytes) -> np.ndarray:

@@ -6,13 +6,14 @@ import logging
 import math
 import struct
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from linelens.core.errors import FrameError
-from linelens.frames.colour import standard, upright
+from linelens.frames.colour import standard, upright, without_alpha
 from linelens.frames.frame import Frame, Span, batch_length, check_size, cut_short, reason_for
 from linelens.frames.stacks import RawStack
 
@@ -39,7 +40,9 @@ def tiff_spans(file: str, grey: bool) -> Iterator[Span]:
         if stated > 1 and first.is_final and len(tiff.pages) == 1:
             # ImageJ describes only the first page of a stack over 4 GB, and so does tifffile if told to.
             dtype = np.dtype(first.dtype).newbyteorder(tiff.byteorder)
-            yield from RawStack(file, first.dataoffsets[0], stated, first.shape, dtype, interval_s).spans(grey)
+            shown = partial(_as_shown, first)
+            stack = RawStack(file, first.dataoffsets[0], stated, first.shape, dtype, interval_s, as_shown=shown)
+            yield from stack.spans(grey)
             return
         frames: list[Frame] = []
         try:
@@ -105,7 +108,23 @@ def _pixels(page: TiffPage, grey: bool) -> np.ndarray:
     pixels = page.asarray(maxworkers=1)
     if page.axes.startswith("S"):
         pixels = np.moveaxis(pixels, 0, -1)
-    return standard(upright(_colours(page, pixels), page.tags.valueof("Orientation")), grey=grey)
+    return standard(_as_shown(page, pixels), grey=grey)
+
+
+def _as_shown(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
+    if page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE) and pixels.ndim == 3:
+        pixels = without_alpha(pixels) if any(page.extrasamples) else pixels
+    return upright(_colours(page, pixels), page.tags.valueof("Orientation"))
+
+
+def _inverted(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
+    """A page in which white is zero, with black at zero."""
+    if pixels.dtype.kind in "ub":
+        return ~pixels if pixels.dtype == bool else (1 << page.bitspersample) - 1 - pixels
+    raise FrameError(
+        f"the TIFF has {pixels.dtype.name} pixels with white at zero, which leaves open what value is black; "
+        "save it with black at zero, or with unsigned 8 or 16-bit pixels"
+    )
 
 
 def _colours(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
@@ -115,8 +134,8 @@ def _colours(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
         colours = page.colormap.T
         return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)[pixels.astype(np.intp)]
     top = (1 << page.bitspersample) - 1
-    if meaning == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in page.tags and pixels.dtype.kind in "ub":
-        pixels = ~pixels if pixels.dtype == bool else top - pixels
+    if meaning == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in page.tags:
+        pixels = _inverted(page, pixels)
     elif meaning == PHOTOMETRIC.SEPARATED:
         paper = 1 - pixels / np.float32(top)
         return (paper[:, :, :3] * paper[:, :, 3:4] * top).round().astype(pixels.dtype)

@@ -1,13 +1,16 @@
 """The one crop-and-resize: how a source picture becomes a network's input."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from linelens.core.errors import FrameError
+from linelens.frames.bayer import PATTERNS, demosaic, likely_pattern, mosaic_advice
 from linelens.frames.colour import standard, to_grey, to_rgb
+from linelens.frames.frame import Frame
 from linelens.frames.resize import resize
 
 DEPTHS = (8, 10, 12, 14, 16)
@@ -34,6 +37,15 @@ class View(Struct, frozen=True, kw_only=True):
     """The source value that the network sees as 0."""
     white: float = 255.0
     """The source value that the network sees as 255."""
+    lowest_peak: float = 0.0
+    """Of 10 to 16-bit training images: the brightest value of the darkest one."""
+    bayer: str | None = None
+    """The pattern by which raw frames become colour; `none` if the user said that they are no mosaic."""
+
+    @property
+    def reads_grey(self) -> bool:
+        """Whether files may be decoded straight to grey."""
+        return self.channels == 1 and self.bayer not in PATTERNS
 
     @property
     def input_dtype(self) -> np.dtype:
@@ -59,6 +71,7 @@ def _is_plain(pixels: np.ndarray, view: View) -> bool:
         and view.dtype == "uint8"
         and view.channels == 1
         and view.roi_xywh is None
+        and view.bayer not in PATTERNS
     )
 
 
@@ -85,16 +98,26 @@ def prepare(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> np.
     if _is_plain(pixels, view):
         return np.ascontiguousarray(fit(pixels, view))[:, :, None]
     given = pixels.dtype
-    pixels = crop(standard(pixels), view)
+    pixels = developed(pixels, view)
+    if pixels.ndim == 2 and view.channels == 3 and not view.bayer and (pattern := likely_pattern(pixels)):
+        raise FrameError(f"the image looks like a colour camera's raw Bayer frame; {mosaic_advice(pattern)}")
+    pixels = crop(pixels, view)
     gain = _gain(pixels, given, view, bit_depth)
     if view.dtype == "uint8" and pixels.dtype != _UINT8:
-        pixels = (pixels * np.float32(gain)).astype(np.uint8)
+        # Dropping bits rounds down, but floats from 0 to 1 go back to the nearest level.
+        pixels = (pixels * np.float32(gain) + np.float32(0.5 if gain > 1 else 0)).astype(np.uint8)
     if view.channels == 1:
         pixels = to_grey(pixels)
     pixels = fit(pixels, view)
     if view.dtype != "uint8":
         pixels = _nominal(pixels, view, gain)
     return np.ascontiguousarray(to_rgb(pixels) if view.channels == 3 else pixels[:, :, None])
+
+
+def developed(pixels: np.ndarray, view: View) -> np.ndarray:
+    """A whole source picture as (H, W) or RGB (H, W, 3) of its own depth, in colour if it is a raw Bayer frame."""
+    pixels = standard(pixels)
+    return demosaic(pixels, view.bayer) if view.bayer in PATTERNS else pixels
 
 
 def same_shape(size_hw: Sequence[int], other_hw: Sequence[int], tolerance: float = 0.02) -> bool:
@@ -131,13 +154,20 @@ def fit(cropped: np.ndarray, view: View) -> np.ndarray:
     return resize(cropped, size_hw) if size_hw else cropped
 
 
-def to_display(pixels: np.ndarray, view: View) -> np.ndarray:
-    """A whole source picture as uint8 RGB (H, W, 3). Deep pixels are shown on the model's fixed scale."""
-    pixels = standard(pixels)
+def to_display(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> np.ndarray:
+    """A whole source picture as uint8 RGB (H, W, 3). Deep pixels are shown on the model's fixed scale.
+
+    `bit_depth` is as for `prepare`. A picture that the model cannot take is still shown.
+    """
+    given, pixels = pixels.dtype, standard(pixels)
+    with suppress(FrameError):
+        pixels = developed(pixels, view)
     if pixels.dtype != _UINT8:
-        foreign = pixels.dtype == np.uint16 and view.dtype == "uint8"
-        levels = pixels >> 8 if foreign else np.nan_to_num(_nominal(pixels, view)).round()
-        pixels = levels.clip(0, 255).astype(np.uint8)
+        try:
+            gain = _gain(pixels, given, view, bit_depth)
+        except FrameError:
+            gain = 1 / 256 if pixels.dtype == np.uint16 and view.dtype == "uint8" else 1.0
+        pixels = np.nan_to_num(_nominal(pixels, view, gain)).round().clip(0, 255).astype(np.uint8)
     return np.ascontiguousarray(to_rgb(pixels))
 
 
@@ -154,7 +184,7 @@ def _nominal(pixels: np.ndarray, view: View, gain: float = 1.0) -> np.ndarray:
 
 
 def _gain(pixels: np.ndarray, given: np.dtype, view: View, stated: int | None) -> float:
-    """The power of two that brings `pixels` to the model's depth. Raises FrameError unless their depth is known."""
+    """The factor that brings `pixels` to the model's depth. Raises FrameError unless their depth is known."""
     if pixels.dtype == _UINT8:
         if view.dtype == "uint8":
             return 1.0
@@ -162,21 +192,48 @@ def _gain(pixels: np.ndarray, given: np.dtype, view: View, stated: int | None) -
     low, high = float(pixels.min()), float(pixels.max())
     if not np.isfinite(low + high):
         raise FrameError("the image has pixels that are not a number, or infinite")
-    if view.dtype == "float32" and (stated or pixels.dtype == _FLOAT32):
+    if view.dtype == "float32" and pixels.dtype == _FLOAT32:
         return 1.0
-    trained = "float32" if view.dtype == "float32" else f"{view.bit_depth}-bit"
-    if not stated and pixels.dtype != view.dtype:
-        found = f"{8 * given.itemsize}-bit" if pixels.dtype.kind == "u" else given.name
+    found = f"{8 * given.itemsize}-bit" if pixels.dtype.kind == "u" else given.name
+    trained = f"the model was trained on {'float32' if view.dtype == 'float32' else f'{view.bit_depth}-bit'} images"
+    if low < 0 or high >= 1 << DEPTHS[-1] or (given.kind == "f" and 0 < high < 2):
+        # No camera counts like this. Floats from 0 to 1 are a share of the range of an 8 or 16-bit file.
+        shares = 0 <= low <= high <= 1 and view.bit_depth in (8, 16)
+        if shares and not stated:
+            return (1 << view.bit_depth) - 1
+        advice = "leave out --bit-depth" if shares else f"give whole numbers from 0 to {(1 << view.bit_depth) - 1}"
+        raise FrameError(f"the image is {found} with values from {low:g} to {high:g}, but {trained}; {advice}")
+    if stated:
+        if high >= 1 << stated:
+            raise FrameError(f"the image has values from {low:g} to {high:g}, which do not fit --bit-depth {stated}")
+        if view.dtype == "float32":
+            return 1 / ((1 << stated) - 1) if 0 <= view.black < view.white <= 1 else 1.0
+        return 2.0 ** (view.bit_depth - stated)
+    if pixels.dtype != view.dtype:
+        raise FrameError(f"the image is {found}, but {trained}; state the camera's depth with --bit-depth")
+    if high >= 1 << view.bit_depth:
         raise FrameError(
-            f"the image is {found}, but the model was trained on {trained} images; "
-            "state the camera's depth with --bit-depth"
+            f"the image is {depth_holding(high)}-bit (values up to {high:g}), but {trained}; "
+            "state the camera's depth with --bit-depth, in training too if the camera is the same"
         )
-    depth = stated or view.bit_depth
-    if stated and (low < 0 or high >= 1 << depth):
-        raise FrameError(f"the image has values from {low:g} to {high:g}, which do not fit --bit-depth {stated}")
-    if high >= 1 << depth:
-        raise FrameError(
-            f"the image is {depth_holding(high)}-bit (values up to {high:g}), but the model was trained on {trained} "
-            "images; state the camera's depth with --bit-depth, in training too if the camera is the same"
-        )
-    return 2.0 ** (view.bit_depth - depth)
+    return 1.0
+
+
+def check_depth(frame: Frame, view: View) -> None:
+    """Raises FrameError if a 16-bit frame seems to come from a camera of another depth than the training images.
+
+    It would be judged as far too dark. A dark scene looks the same, so nothing is ever scaled on this evidence.
+    """
+    pixels = frame.pixels
+    if view.dtype != "uint16" or pixels is None or frame.bit_depth == view.bit_depth:
+        return
+    trained = f"the model was trained on {view.bit_depth}-bit images"
+    if frame.bit_depth:
+        raise FrameError(f"the file is {frame.bit_depth}-bit, but {trained}; give --bit-depth {frame.bit_depth}")
+    if pixels.dtype.str[1:] == "u2" and view.lowest_peak:
+        peak = int(pixels.max(initial=0))
+        if 2 * peak < view.lowest_peak and depth_holding(peak) < view.bit_depth:
+            raise FrameError(
+                f"the image has values only up to {peak}, but {trained} that reach {view.lowest_peak:g} or more; "
+                "check the light, or state the camera's depth with --bit-depth"
+            )

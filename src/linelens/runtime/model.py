@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 
 from linelens.core.errors import FrameError, SettingsError
 from linelens.core.files import StrPath
 from linelens.core.threads import available_cores, ordered_map
+from linelens.frames.bayer import bayer_pattern
 from linelens.frames.frame import Frame
 from linelens.frames.sources import frame_batches, read_still
-from linelens.frames.view import prepare, prepare_together
+from linelens.frames.view import check_depth, developed, prepare, prepare_together
 from linelens.runtime import model_file
 from linelens.runtime.findings import Finder
 from linelens.runtime.graph import Graph
@@ -38,6 +40,7 @@ class Model:
         threads: int | None = None,
         device: str = "cpu",
         bit_depth: int | None = None,
+        bayer: str | None = None,
     ) -> None:
         if threads is not None and threads < 1:
             raise SettingsError(f"--threads must be at least 1, not {threads}.")
@@ -47,8 +50,11 @@ class Model:
         self.bit_depth = bit_depth
         self.graph = Graph(data, name, device)
         self.card = self.graph.card
+        self.bayer = bayer and bayer_pattern(bayer)
+        if self.bayer:
+            self.card = replace(self.card, view=replace(self.card.view, bayer=self.bayer))
         self.rows = RowFormat(self.card.targets)
-        self.grey = self.card.view.channels == 1
+        self.grey = self.card.view.reads_grey
         self._judge = Judge(self.card, name)
         self._finder = Finder(self.card, self.graph.places, self._judge)
 
@@ -99,7 +105,8 @@ class Model:
             result = self._judge(row, frame.file, frame.index, frame.time_s)
             if result.check:
                 assert frame.pixels is not None
-                result = self._finder(result, [one[len(results)] for one in places], frame.pixels, images.shape[1:3])
+                source = developed(frame.pixels, self.card.view)
+                result = self._finder(result, [one[len(results)] for one in places], source, images.shape[1:3])
             results.append(result)
         return results
 
@@ -117,14 +124,9 @@ class Model:
         """The network's input (H, W, C). Raises FrameError."""
         if frame.pixels is None:
             raise FrameError(frame.fault)
-        view = self.card.view
-        # A file that states another depth than the training images' would be judged far too dark or too bright.
-        if frame.bit_depth and not self.bit_depth and view.dtype == "uint16" and frame.bit_depth != view.bit_depth:
-            raise FrameError(
-                f"the file is {frame.bit_depth}-bit, but the model was trained on {view.bit_depth}-bit images; "
-                "confirm the camera's depth with --bit-depth"
-            )
-        return prepare(frame.pixels, view, self.bit_depth)
+        if not self.bit_depth:
+            check_depth(frame, self.card.view)
+        return prepare(frame.pixels, self.card.view, self.bit_depth)
 
     def _prepare(self, frame: Frame) -> np.ndarray | str:
         """The network's input, or the reason why there is none."""
@@ -134,7 +136,17 @@ class Model:
             return str(error)
 
 
-def load(path: StrPath, *, threads: int | None = None, device: str = "cpu", bit_depth: int | None = None) -> Model:
-    """Open a model file. `threads` defaults to all cores; `bit_depth` states the depth of the images to come."""
+def load(
+    path: StrPath,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    bit_depth: int | None = None,
+    bayer: str | None = None,
+) -> Model:
+    """Open a model file. `threads` defaults to all cores.
+
+    `bit_depth` and `bayer` describe the images to come, where they differ from the training images.
+    """
     data = model_file.read_bytes(Path(path))
-    return Model(data, str(path), threads=threads, device=device, bit_depth=bit_depth)
+    return Model(data, str(path), threads=threads, device=device, bit_depth=bit_depth, bayer=bayer)
