@@ -26,7 +26,7 @@ def inputs(tmp_path):
     write_still(tmp_path / "in/=1+1, 缺陷.png", 80)
     write_still(tmp_path / "in/b10.png", 120)
     write_still(tmp_path / "in/b9.png", 160)
-    write_video(tmp_path / "in/c.avi", [160] * 80 + [80] * 4 + [160] * 16)
+    write_video(tmp_path / "in/c.avi", [160] * 80 + [80] * 3 + [160] * 17)
     return tmp_path / "in"
 
 
@@ -41,6 +41,7 @@ def test_a_pipe_a_csv_and_json_lines_hold_the_same_rows(cli, model_path, inputs)
     assert "104 frames: 1 fault" in piped.stderr
     records = list(map(json.loads, (inputs.parent / "v.jsonl").read_text(encoding="utf-8").splitlines()))
     assert list(records[0]) == list(rows[0])
+    assert [finding["label"] for finding in records[0]["findings"]] == ["bad"] * int(rows[0]["findings"]) != []
     assert [record["level"] for record in records] == [float(row["level"]) if row["level"] else None for row in rows]
 
 
@@ -48,12 +49,12 @@ def test_per_file_with_min_run_and_plot(cli, model_path, inputs):
     assert cli("predict", model_path, "in/c.avi", "--per", "file", "-o", "a.csv").returncode == 0
     (row,) = rows_of(inputs.parent / "a.csv")
     assert (row["verdict"], row["frames"], row["state"], row["stretches"]) == ("pass", "100", "ok", "")
-    cli("predict", model_path, "in", "--per", "file", "--min-run", 4, "-o", "b.csv", "--plot", "plots")
+    cli("predict", model_path, "in", "--per", "file", "--min-run", 3, "-o", "b.csv", "--plot", "plots")
     stretches = rows_of(inputs.parent / "b.csv")[-1]["stretches"]
-    assert stretches == "reject in frames 80-83 (0.8000-0.8300 s): state is bad"
-    cli("predict", model_path, "in/c.avi", "--per", "file", "--min-run", 4, "-o", "c.jsonl")
+    assert stretches == "reject in frames 80-82 (0.8000-0.8200 s): state is bad"
+    cli("predict", model_path, "in/c.avi", "--per", "file", "--min-run", 3, "-o", "c.jsonl")
     (stretch,) = json.loads((inputs.parent / "c.jsonl").read_text(encoding="utf-8"))["stretches"]
-    assert (stretch["first_frame"], stretch["end_s"]) == (80, pytest.approx(0.83))
+    assert (stretch["first_frame"], stretch["end_s"]) == (80, pytest.approx(0.82))
     (plot,) = (inputs.parent / "plots").iterdir()
     assert cv2.imread(str(plot)).std() > 10
 
@@ -111,8 +112,8 @@ def test_a_terminal_gets_a_table(model_path, inputs):
     model = linelens.load(model_path)
     (text,) = Listing(model.card, "table", by_file=False).text(model.batches([inputs / "b9.png", model_path]))
     header, good, fault = (line.split() for line in text.strip().splitlines())
-    assert header == ["file", "frame", "verdict", "state", "level", "reason"]
-    assert good[1:5] + good[6:] == ["0", "pass", "ok", "(100%)", "±5"]
+    assert header == ["file", "frame", "verdict", "state", "level", "anomaly", "findings", "reason"]
+    assert good[1:5] + good[6:] == ["0", "pass", "ok", "(100%)", "±5", "0.29", "0"]
     assert fault[2] == "fault"
 
 

@@ -158,3 +158,16 @@ def test_a_model_that_is_swapped_in_during_a_weld_may_have_a_rule_that_the_first
         result.risks = {"state": 0.0} if result.verdict == "pass" else {}
         tally.add(result)
     assert tally.close().result.verdict == "unjudged"
+
+
+def test_frames_are_counted_by_their_check_though_each_reason_names_another_place():
+    def failed(check, reason):
+        return Result("review", reason, {"state": "ok", "level": 160.0}, check=check, anomaly=2.0)
+
+    tally = FileTally(card())
+    for result in [failed("camera", "too dark")] * 2 + [failed("anomaly", f"odd at x {x}") for x in range(3)]:
+        tally.add(result)
+    answer = tally.close()
+    assert (answer.result.check, answer.result.anomaly) == ("anomaly", 2.0)
+    assert answer.stretches[0].reason == "odd at x 0"
+    assert answer.result.reason.startswith("odd at x 0")

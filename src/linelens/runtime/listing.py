@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -39,14 +40,23 @@ class Listing:
         batches = map(self._counted, batches)
         if self.form == "csv":
             return ("".join(map(self._rows.csv, batch)) for batch in batches)
-        return self._lines(map(self._rows.cells, chain.from_iterable(batches)))
+        return self._lines(map(self._cells, chain.from_iterable(batches)))
+
+    def records(self, batches: Iterable[list[Result]]) -> list[dict[str, Any]]:
+        """The same rows as dictionaries."""
+        results = chain.from_iterable(batches)
+        rows = map(self._file_row, per_file(results, self.card)) if self.by_file else map(self._cells, results)
+        return [dict(zip(self._columns, row, strict=True)) for row in rows]
+
+    def _cells(self, result: Result) -> list[Any]:
+        return list(self._rows.record(result).values()) if self.form == "jsonl" else self._rows.cells(result)
 
     def _counted(self, batch: list[Result]) -> list[Result]:
         self.verdicts.update([result.verdict for result in batch])
         return batch
 
     def _file_row(self, answer: FileResult) -> list[Any]:
-        file, _, *cells = self._rows.cells(*self._counted([answer.result]))
+        file, _, *cells = self._cells(*self._counted([answer.result]))
         stretches = answer.stretches if self.form == "jsonl" else " | ".join(map(str, answer.stretches))
         return [file, answer.frames, *cells, stretches, answer.bad_frames]
 
@@ -71,5 +81,11 @@ class Listing:
                 pairs = zip(answers, second, strict=True)
                 cells = ["" if value is None else f"{number(value)} ±{number(value - low)}" for value, low in pairs]
             shown.append([name, *cells])
-        table = [list(map(str, row)) for row in zip(*shown, reasons, *columns, strict=True)]
+        for _ in filter(attrgetter("good"), self.card.targets):
+            next(columns)  # the risk, which the class and its confidence show well enough
+        name, *anomalies = next(columns)
+        shown += [name, *(number(anomaly, ".2f") for anomaly in anomalies)], next(columns)
+        table = [
+            ["-" if cell is None else str(cell) for cell in row] for row in zip(*shown, reasons, *columns, strict=True)
+        ]
         return "\n".join(aligned(table)) + "\n\n"

@@ -17,8 +17,14 @@ MAX_STRETCHES = 100
 _SAMPLE_SIZE = 32_768  # Medians are exact up to this many frames, and those of a uniform sample beyond.
 _GRAVITY = {"review": 0, "reject": 1, "fault": 2}
 
-Failure = tuple[Verdict, str]
-"""A frame's verdict and reason."""
+Failure = tuple[Verdict, str, str, str]
+"""A frame's verdict, the check that gave it, that check's target, and the class that was named for the target."""
+
+
+def _failure(result: Result) -> Failure:
+    """Reasons cannot be counted instead: they hold sizes and places, which differ from frame to frame."""
+    named = result.outputs.get(result.check_target)
+    return result.verdict, result.check, result.check_target, named if isinstance(named, str) else ""
 
 
 @dataclass(slots=True)
@@ -44,7 +50,8 @@ class FileResult:
     result: Result
     """For a video: its median values, and the defect that stopped it or else its commonest class.
 
-    The confidence of a class is its share of the frames.
+    The confidence of a class is its share of the frames, and the anomaly is the highest of any frame. The check and
+    the findings are those of the first frame that failed in the way that decided.
     """
     frames: int
     stretches: list[Stretch]
@@ -60,23 +67,25 @@ class _Stretches:
         self._kept: list[tuple[int, int, int, Stretch]] = []
         self._count = 0
         self._open: Stretch | None = None
-        self._reasons: Counter[str] = Counter()
+        self._failures: Counter[Failure] = Counter()
+        self._reasons: dict[Failure, str] = {}
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, failure: Failure) -> None:
         if self._open and self._open.verdict == result.verdict:
             self._open.last_frame, self._open.end_s = result.frame, result.time_s
         else:
             self.end()
             self._open = Stretch(result.verdict, "", result.frame, result.frame, result.time_s, result.time_s)
-        self._reasons[result.reason] += 1
+        self._failures[failure] += 1
+        self._reasons.setdefault(failure, result.reason)
 
     def end(self) -> None:
         if stretch := self._open:
-            stretch.reason = self._reasons.most_common(1)[0][0]
+            stretch.reason = self._reasons[self._failures.most_common(1)[0][0]]
             self._count += 1
             keep = heapq.heappush if len(self._kept) < MAX_STRETCHES else heapq.heappushpop
-            keep(self._kept, (_GRAVITY[stretch.verdict], self._reasons.total(), -self._count, stretch))
-            self._open, self._reasons = None, Counter()
+            keep(self._kept, (_GRAVITY[stretch.verdict], self._failures.total(), -self._count, stretch))
+            self._open, self._failures, self._reasons = None, Counter(), {}
 
     def in_order(self) -> list[Stretch]:
         return [kept[-1] for kept in sorted(self._kept, key=lambda kept: -kept[2])]
@@ -96,6 +105,7 @@ class FileTally:
         self._latest = Result("fault", "the file has no frames", file=file)
         self._fault: Result | None = None
         self._unjudged = False
+        self._anomaly = 0.0
         self._stretches = _Stretches()
         self._examples: dict[Failure, Result] = {}  # the first frame that failed in each way
         self._deciding: dict[Verdict, Failure] = {}  # the commonest failure in the first long run of each verdict
@@ -109,16 +119,18 @@ class FileTally:
         verdict = result.verdict
         if verdict in _GRAVITY:
             self.bad_frames += 1
-            self._stretches.add(result)
+            failure = _failure(result)
+            self._stretches.add(result, failure)
             if verdict == "fault":
                 self._fault = self._fault or result
                 return
-            self._run[verdict, result.reason] += 1
-            self._examples.setdefault((verdict, result.reason), result)
+            self._run[failure] += 1
+            self._examples.setdefault(failure, result)
         else:
             self._unjudged |= verdict == "unjudged"
             if self._run or self._fault:
                 self._end_run()
+        self._anomaly = max(self._anomaly, result.anomaly)
         outputs = result.outputs
         for name, votes in self._votes.items():
             votes[outputs[name]] += 1
@@ -141,7 +153,9 @@ class FileTally:
 
     def _summary(self) -> Result:
         verdict, reason, example = self._verdict()
-        result = Result(verdict, reason, file=self.file)
+        result = Result(verdict, reason, file=self.file, anomaly=self._anomaly)
+        if example:
+            result.check, result.check_target, result.findings = example.check, example.check_target, example.findings
         result.risks = {name: total / self.frames for name, total in self._risks.items()}
         thresholds = self._card.thresholds
         for target, span in zip(self._card.targets, score_slices(self._card.targets), strict=True):
@@ -157,6 +171,7 @@ class FileTally:
             result.intervals[name] = interval = steady - margin, steady + margin
             if result.verdict == "pass" and not all(map(target.within_limits, interval)):
                 result.verdict, result.reason = "review", f"the steady {name} is too close to its limit"
+                result.check, result.check_target = "limit", name
         return result
 
     def _end_run(self) -> None:
@@ -174,10 +189,11 @@ class FileTally:
         enough = frames_that_decide(self._card.file_rule, self.frames)
         if "reject" not in self._deciding and self._flagged.total() >= enough:
             verdict, failure, frames = _worst(self._flagged, enough)
-            return verdict, f"{failure[1]} ({frames} of {self.frames} frames)", self._examples[failure]
+            example = self._examples[failure]
+            return verdict, f"{example.reason} ({frames} of {self.frames} frames)", example
         for verdict in ("reject", "review"):
             if deciding := self._deciding.get(verdict):
-                return verdict, deciding[1], self._examples[deciding]
+                return verdict, self._examples[deciding].reason, self._examples[deciding]
         return ("unjudged", NO_RULE, None) if self._unjudged else ("pass", "", None)
 
 
