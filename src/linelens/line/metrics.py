@@ -27,7 +27,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         monitor = self._monitor
-        frames, images, summary = frame_counts(monitor), monitor.images, monitor.live.summary()
+        frames, images = frame_counts(monitor), monitor.images
         for name, meaning, value in (
             ("frames_received", "Frames that the source or the uploads gave", frames["received"]),
             ("frames_judged", "Frames that got a result", frames["judged"]),
@@ -48,6 +48,12 @@ class Metrics(Collector):
         raised = {name: bool(text) for name, text in alarms(monitor).items()}
         yield _family(CounterMetricFamily, "results", "Results", ["kind", "verdict"], results)
         yield _family(GaugeMetricFamily, "alarm", "1 while an alarm is raised", ["name"], raised)
-        yield _family(GaugeMetricFamily, "image_vital", "Recent brightness and sharpness", ["name"], summary["vitals"])
+        yield _family(
+            GaugeMetricFamily,
+            "image_vital",
+            "Recent brightness and sharpness",
+            ["name", "camera"],
+            monitor.live.vitals(),
+        )
         yield _family(GaugeMetricFamily, "model_info", "The running model", ["checksum"], {monitor.model.checksum: 1})
         yield from monitor.live.latency.collect()

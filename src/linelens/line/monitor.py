@@ -47,7 +47,7 @@ class Monitor:
         self.retention = Retention(
             history, self.images, config.history.max_gb, lambda: mqtt.sent_until if mqtt else math.inf
         )
-        self.live = Live(config)
+        self.live = Live(config, history)
         self._streaming = bool(self.source and self.source.streaming)
         self.handshake = Handshake(
             config.plc, lambda: self.model, self.obstacle, self._requested, self.inbox.owes, streaming=self._streaming

@@ -31,7 +31,7 @@ def alarms(monitor: Monitor) -> dict[str, str]:
         "dropped": "frames are being dropped" if is_dropping else "",
         "plc": plc,
         "mqtt": f"MQTT: {mqtt.problem}; {mqtt.backlog} results wait" if mqtt and mqtt.problem else "",
-        **monitor.live.alarms(monitor.model),
+        **monitor.live.alarms(),
     }
 
 
@@ -60,6 +60,7 @@ def status(monitor: Monitor, latest: Entry | None) -> dict[str, Any]:
     return {
         **health(monitor),
         **monitor.live.summary(),
+        "trend": monitor.live.trend("", ""),
         "latest": _shown(latest),
         "latest_part": _shown(monitor.live.latest_part),
         "source": source.name if source else "POST /predict",

@@ -6,9 +6,10 @@ CREATE TABLE layouts (
     checksum TEXT NOT NULL,
     name TEXT NOT NULL,
     columns TEXT NOT NULL,  -- JSON: the names of the cells of its results
+    mm_per_pixel REAL,  -- without it, findings are measured in pixels
     UNIQUE (checksum, columns)
 );
-INSERT INTO layouts SELECT * FROM models;
+INSERT INTO layouts SELECT *, NULL FROM models;
 DROP TABLE models;
 ALTER TABLE layouts RENAME TO models;
 
@@ -77,6 +78,7 @@ CREATE TABLE audit (
     action TEXT NOT NULL,
     detail TEXT NOT NULL
 );
-CREATE INDEX audit_by_action ON audit (action, time);
+CREATE INDEX audit_by_time ON audit (time);
+CREATE INDEX audit_of_people ON audit (time) WHERE who != 'PLC';
 INSERT INTO audit (time, who, action, detail)
 SELECT time, '', 'label', 'result ' || id || ': ' || target || ' is ' || label FROM corrections ORDER BY time;

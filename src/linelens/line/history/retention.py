@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from linelens.line.history import tallies
+from linelens.line.history.audit import PLC
 from linelens.line.history.images import Images
 from linelens.line.history.store import History
 
@@ -61,7 +62,7 @@ class Retention:
             removed = db.execute(f"DELETE {evictable}", oldest[-1]).rowcount
             db.execute("DELETE FROM shadows WHERE id <= ? AND id NOT IN (SELECT id FROM corrections)", oldest[-1])
             # A PLC may change the product on every part, and each result names its own.
-            db.execute("DELETE FROM audit WHERE action = 'product' AND who = 'PLC' AND time <= ?", (last_time,))
+            db.execute("DELETE FROM audit WHERE who = ? AND time <= ?", (PLC, last_time))
             tallies.revise(db, {result_id // tallies.BLOCK for (result_id,) in oldest})
             db.execute("PRAGMA incremental_vacuum").fetchall()
         return removed

@@ -8,6 +8,7 @@ import msgspec
 from linelens.core.targets import score_slices
 from linelens.core.text import for_terminal
 from linelens.line.inspection import Inspection
+from linelens.runtime.checks.anomaly import UNLIKE_GOOD
 from linelens.runtime.model import Model
 from linelens.runtime.result import Result
 
@@ -20,6 +21,7 @@ class Layout(NamedTuple):
     checksum: str
     name: str
     columns: tuple[str, ...]
+    mm_per_pixel: float | None = None
 
 
 class Row(NamedTuple):
@@ -43,7 +45,7 @@ def as_json(value: object) -> str:
 
 
 def layout_of(model: Model) -> Layout:
-    return Layout(model.checksum, for_terminal(model.name), tuple(model.rows.columns))
+    return Layout(model.checksum, for_terminal(model.name), tuple(model.rows.columns), model.card.mm_per_pixel)
 
 
 def scores_of(result: Result) -> tuple[float | None, float | None]:
@@ -70,8 +72,11 @@ def row_of(inspection: Inspection, result: Result) -> Row:
 
 def _defect(model: Model, result: Result) -> str:
     """What a stopped part counts as in the Pareto: its defect class, or else the reason without its figures."""
+    if result.check == "anomaly":
+        return UNLIKE_GOOD
     if result.check == "allow" and result.findings:
-        return result.findings[0].label
+        labels = [finding.label for finding in result.findings]
+        return max(labels, key=lambda label: len(label) * (label in result.reason))  # the one whose rule was broken
     if (result.verdict, result.check) == ("reject", "class"):
         for target, span in zip(model.card.targets, score_slices(model.card.targets), strict=True):
             if target.name != result.check_target:

@@ -130,7 +130,7 @@ class Search:
             [counts] = self._history.query(
                 f"SELECT count(*), total(stopped), total(over AND NOT stopped), total(NOT over AND decided_by = ?) "
                 f"FROM (SELECT {score} >= ? AS over, verdict IN ('reject', 'review') AS stopped, decided_by "
-                f"FROM results {clause}) WHERE over IS NOT NULL",
+                f"FROM results {clause}) WHERE over IS NOT NULL AND decided_by != 'allow'",
                 check,
                 threshold,
                 *values,

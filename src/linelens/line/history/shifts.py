@@ -1,12 +1,25 @@
-"""Shifts, by the clock of the line PC."""
+"""Times and shifts, by the clock of the line PC."""
 
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
+from functools import lru_cache
 
 
 def local_time(moment: float) -> str:
     """ISO 8601, with the offset from UTC that held then."""
-    return datetime.fromtimestamp(int(moment)).astimezone().isoformat()
+    return _local_second(int(moment))
+
+
+@lru_cache(maxsize=1)  # an export asks for the same second many times in a row
+def _local_second(second: int) -> str:
+    return datetime.fromtimestamp(second).astimezone().isoformat()
+
+
+def zone_name() -> str:
+    """As in `CET, UTC+01:00`."""
+    now = datetime.now().astimezone()
+    offset = now.isoformat(timespec="seconds")[19:]
+    return "UTC" if now.tzname() == "UTC" else f"{now.tzname()}, UTC{offset}"
 
 
 def shift_around(moment: float, starts: Sequence[str]) -> tuple[float, float]:

@@ -1,8 +1,7 @@
 """The results of the line. What `add` has accepted survives a crash or a power cut."""
 
 import sqlite3
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import msgspec
 from linelens.core.text import for_terminal
 from linelens.line.background import log
 from linelens.line.history import tallies
+from linelens.line.history.audit import Audit
 from linelens.line.history.database import Database, StorageError
 from linelens.line.history.reserve import Reserve
 from linelens.line.history.rows import Layout, Row, as_json, layout_of, row_of, scores_of
@@ -40,7 +40,7 @@ class History(Database):
         super().__init__(folder)
         self._model_ids: dict[str, int] = {}
         self._layouts: dict[int, Layout] = {}
-        self._unlogged: deque[tuple[float, str, str, str]] = deque(maxlen=10_000)
+        self.audit = Audit(self)
         try:
             self._reserve = Reserve(folder / "reserve")
             [(self.last_id,)] = self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'results'")
@@ -102,16 +102,12 @@ class History(Database):
             )
 
     def log(self, who: str, action: str, detail: str) -> None:
-        """Add a line to the audit log. It never waits: the next `write_log` or `check` stores it."""
-        self._unlogged.append((time.time(), for_terminal(who), action, for_terminal(detail)))
+        """Add a line to the audit log. It never waits or fails."""
+        self.audit.note(who, action, detail)
 
-    def write_log(self, *, durable: bool = True) -> None:
-        """Raises StorageError, and then keeps the lines for later."""
-        if self._unlogged:
-            with self.writing(durable=durable) as db:
-                lines = self._unlogged.copy()
-                db.executemany("INSERT INTO audit (time, who, action, detail) VALUES (?, ?, ?, ?)", lines)
-                self.on_commit(lambda: [self._unlogged.popleft() for _ in lines])
+    def log_model(self, who: str, action: str, model: Model, where: str = "") -> None:
+        """The same, for a model that takes up a job. `where` names its product and camera."""
+        self.audit.note_model(who, action, model, where)
 
     def check(self) -> None:
         """Housekeeping. After a failed write, it tries whether there is room again. Raises StorageError."""
@@ -130,7 +126,7 @@ class History(Database):
         if self.failure:
             self.failure = ""
             log.info("The history can be written again.")
-        self.write_log(durable=False)
+        self.audit.write(durable=False)
         for _ in range(8):
             tallies.extend(self, self.last_id)
 
@@ -153,10 +149,10 @@ class History(Database):
 
     def layout(self, model_id: int) -> Layout:
         if model_id not in self._layouts:
-            [(checksum, name, columns)] = self.query(
-                "SELECT checksum, name, columns FROM models WHERE id = ?", model_id
+            [(checksum, name, columns, scale)] = self.query(
+                "SELECT checksum, name, columns, mm_per_pixel FROM models WHERE id = ?", model_id
             )
-            self._layouts[model_id] = Layout(checksum, name, tuple(msgspec.json.decode(columns)))
+            self._layouts[model_id] = Layout(checksum, name, tuple(msgspec.json.decode(columns)), scale)
         return self._layouts[model_id]
 
     def note(self, key: str, default: Any = None) -> Any:
@@ -179,7 +175,10 @@ class History(Database):
 
 def _layout_id(db: sqlite3.Connection, layout: Layout) -> int:
     key = layout.checksum, as_json(layout.columns)
-    db.execute("INSERT OR IGNORE INTO models (checksum, columns, name) VALUES (?, ?, ?)", (*key, layout.name))
+    db.execute(
+        "INSERT OR IGNORE INTO models (checksum, columns, name, mm_per_pixel) VALUES (?, ?, ?, ?)",
+        (*key, layout.name, layout.mm_per_pixel),
+    )
     return db.execute("SELECT id FROM models WHERE checksum = ? AND columns = ?", key).fetchone()[0]
 
 

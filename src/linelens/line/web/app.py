@@ -35,7 +35,6 @@ from linelens.line.metrics import Metrics
 from linelens.line.monitor import Monitor
 from linelens.line.web import uploads
 from linelens.line.web.guard import Guard
-from linelens.runtime.explain import explain
 from linelens.runtime.model import Model
 
 _PAGE = Path(__file__).with_name("page")
@@ -60,7 +59,7 @@ def _picture(model: Model, frame: Frame, heat: bool) -> Response:
     shown = to_display(frame.pixels, model.card.view)
     if heat:
         with suppress(FrameError):  # a frame of the wrong shape is worth seeing all the same
-            shown = explain(model, frame).overlay()
+            shown = model.explain(frame).overlay()
     return Response(encode(at_most(shown, _LONGEST_SIDE), ".jpg"), media_type="image/jpeg")
 
 
@@ -85,7 +84,7 @@ def _add_live_routes(app: FastAPI, monitor: Monitor) -> None:
     @app.get("/api/status")
     async def get_status() -> Response:
         """Everything that the live page shows."""
-        if latest := monitor.live.latest:
+        if latest := monitor.live.latest():
             shown[latest.id] = latest
             if len(shown) > 8:
                 shown.popitem(last=False)
