@@ -1,132 +1,192 @@
-"""RTSP against mediamtx, and Basler against pylon's emulator."""
+"""What every camera type must do, then what is particular to the network cameras."""
 
-import itertools
+import json
+import socketserver
 import threading
-from contextlib import suppress
+import time
 
-import av
-import psutil
 import pytest
-from handmade import SIZE_HW, picture
-from line.rig import BAD, FAULT, GOOD, PASS, REJECT, Server, free_port, image, program, until
+from line.cameras import CAMERAS, PASSWORD, Mjpeg
+from line.rig import BAD, FAULT, GOOD, REJECT, image, until
 
-PASSWORD = "hunter2secret"
-MEDIAMTX = """
-rtspAddress: 127.0.0.1:{port}
-rtspTransports: [tcp]
-rtmp: false
-hls: false
-webrtc: false
-srt: false
-authInternalUsers:
-  - {{user: camera, pass: {password}, permissions: [{{action: publish}}, {{action: read}}]}}
-paths:
-  live:
-"""
+from linelens.line.sources import CAMERA_TYPES
 
-
-class Camera(threading.Thread):
-    """Publishes lossless H.264, and connects again whenever the server is back."""
-
-    def __init__(self, server):
-        super().__init__()
-        self.server, self.url = server, f"rtsp://camera:{PASSWORD}@127.0.0.1:{server.port}/live"
-        self.frozen, self.done = False, threading.Event()
-
-    def run(self):
-        while not self.done.wait(0.1):
-            with suppress(av.FFmpegError), av.open(self.url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as out:
-                stream = out.add_stream("libx264", 25, {"tune": "zerolatency", "qp": "0", "g": "5"})
-                stream.height, stream.width = SIZE_HW
-                for index in itertools.takewhile(lambda _: not self.done.wait(0.04), itertools.count()):
-                    frame = av.VideoFrame.from_ndarray(picture(GOOD, seed=0 if self.frozen else index), "gray")
-                    frame.pts = index
-                    out.mux(stream.encode(frame))
+every_type = pytest.mark.parametrize("camera", [kind.where.split(".")[1] for kind in CAMERA_TYPES], indirect=True)
 
 
 @pytest.fixture
-def camera(tmp_path, cleanup):
-    port = free_port()
-    (tmp_path / "mediamtx.yml").write_text(MEDIAMTX.format(port=port, password=PASSWORD))
-    server = Server([program("mediamtx"), "mediamtx.yml"], port, tmp_path)
-    assert {each.laddr for each in psutil.Process(server.popen.pid).net_connections()} == {("127.0.0.1", port)}
-    camera = Camera(server)
-    camera.start()
-    for step in (camera.join, server.stop, camera.done.set):
-        cleanup.callback(step)
-    return camera
+def camera(request, tmp_path, cleanup):
+    return CAMERAS[request.param](tmp_path, cleanup)
+
+
+@pytest.fixture
+def mjpeg(tmp_path, cleanup):
+    return Mjpeg(tmp_path, cleanup)
 
 
 def is_judging(web):
-    return web.health()["ready"] and (records := web.results()) and records[-1]["verdict"] == "pass"
+    return web.health()["ready"] and (records := web.results()) and records[-1]["verdict"] != "fault"
 
 
-def test_a_lost_stream_is_a_fault_then_reconnects_and_never_shows_its_password(camera, spawn, tmp_path):
-    monitor = spawn(camera.url, config="[source]\ntimeout_s = 20")
-    until(lambda: is_judging(monitor.web))
-    assert monitor.web.results("frame")[0]["level"] == pytest.approx(GOOD, abs=2)
-    camera.server.stop()
-    until(lambda: monitor.web.results()[-1]["verdict"] == "fault")
-    assert "lost the source" in monitor.web.health()["alarms"]["source"]
-    shown = [monitor.web.get(path).text for path in ("/api/status", "/health", "/metrics", "/api/results.csv")]
-    camera.server.start()
-    until(lambda: is_judging(monitor.web))
-    monitor.stop()
-    shown += [path.read_text("latin-1") for path in (tmp_path / "history").glob("history.*")]
-    assert not any(PASSWORD in text for text in [*shown, monitor.said])
+def first_problem(line):
+    return line.web.at_least(1, "event")[0]["reason"]
 
 
+def inspect(plc, part):
+    plc.trigger(part)
+    return plc.collect()
+
+
+@every_type
+def test_a_camera_serves_triggers_and_welds_with_its_own_pixels(camera, start):
+    line = start(source=camera.source, modbus={})
+    line.plc.wait("ready")
+    state = inspect(line.plc, 1)
+    assert (state.part_id, state.level) == (1, pytest.approx(camera.level, abs=2))
+    line.plc.wait("ready")
+    line.plc.open_gate(2)
+    until(lambda: sum(record["part_id"] == "2" for record in line.web.results("frame")) > 15)
+    line.plc.write(3, 0)
+    assert line.plc.collect().level == pytest.approx(camera.level, abs=2)
+    assert line.web.health()["frames"]["dropped"] == 0
+
+
+@every_type
+def test_a_lost_camera_is_one_fault_and_fails_triggers_until_it_is_back(camera, start):
+    line = start(source=camera.source, modbus={})
+    until(lambda: is_judging(line.web))
+    before = len(line.web.results("event"))
+    camera.unplug()
+    line.web.at_least(before + 1, "event")
+    assert "lost the source" in line.web.health()["alarms"]["source"]
+    assert (line.web.get("/health").status_code, line.plc.read().ready) == (503, 0)
+    assert inspect(line.plc, 1).verdict == FAULT
+    camera.plug_in()
+    line.plc.wait("ready")
+    assert inspect(line.plc, 2).level == pytest.approx(camera.level, abs=2)
+    assert len(line.web.results("event")) == before + 1
+
+
+@every_type
+def test_a_camera_that_is_absent_at_the_start_is_awaited(camera, start):
+    camera.unplug()
+    line = start(source=camera.source)
+    assert "lost the source" in first_problem(line)
+    assert line.web.get("/health").status_code == 503
+    camera.plug_in()
+    until(lambda: is_judging(line.web))
+
+
+@pytest.mark.parametrize("camera", ["Rtsp", "Mjpeg", "Usb"], indirect=True)
 def test_a_frozen_picture_is_a_fault_and_is_not_judged_again(camera, start):
     camera.frozen = True
-    web = start(camera.url, source={"timeout_s": 2}).web
+    web = start(source=camera.source | {"timeout_s": 2}).web
     until(lambda: web.results("frame") and web.results()[-1]["verdict"] == "fault")
     assert len(web.results("frame")) == 1
     camera.frozen = False
     until(lambda: is_judging(web))
 
 
-def test_a_missing_usb_camera_is_a_fault(start):
-    web = start("usb:63").web
-    assert "no such camera" in web.at_least(1)[0]["reason"]
-    assert web.get("/health").status_code == 503
+@pytest.mark.parametrize("camera", ["Rtsp", "Mjpeg"], indirect=True)
+def test_a_password_is_never_shown(camera, spawn, tmp_path):
+    monitor = spawn(config=f"[source]\naddress = {json.dumps(camera.source['address'])}\ntimeout_s = 20")
+    until(lambda: is_judging(monitor.web))
+    camera.unplug()
+    until(lambda: monitor.web.results()[-1]["verdict"] == "fault")
+    shown = [monitor.web.get(path).text for path in ("/api/status", "/health", "/metrics", "/api/results.csv")]
+    monitor.stop()
+    shown += [path.read_text("latin-1") for path in (tmp_path / "history").glob("history.*")]
+    assert not any(PASSWORD in text for text in [*shown, monitor.said])
 
 
-@pytest.fixture
-def emulator(start, folder):
-    pytest.importorskip("pypylon")
-    for name, level in enumerate((GOOD, BAD)):
-        (folder / f"{name}.png").write_bytes(image(level))
-    features = {"TestImageSelector": "Off", "ImageFileMode": "On", "ImageFilename": str(folder)}
-    features |= {"Height": SIZE_HW[0], "Width": SIZE_HW[1]}
+def test_an_rtsp_camera_may_give_its_name_in_latin_1(start, cleanup):
+    description = "v=0\r\ns=Kamera Süd\r\ni=Größe\r\nm=video 0 RTP/AVP 26\r\na=control:video\r\n".encode("latin-1")
 
-    def start_emulator(more=None, modbus=None, **source):
-        sections = {"modbus": modbus} if modbus is not None else {}
-        return start("basler-emulator", source={"features": features | (more or {}), **source}, **sections)
+    class Camera(socketserver.StreamRequestHandler):
+        def handle(self):
+            while request := b"".join(iter(lambda: self.rfile.readline().lstrip(b"\r\n"), b"")):
+                body = description if request.startswith(b"DESCRIBE") else b""
+                number = request.partition(b"CSeq: ")[2].split()[0]
+                self.wfile.write(
+                    b"RTSP/1.0 200 OK\r\nCSeq: %b\r\nSession: 1\r\nTransport: RTP/AVP/TCP;interleaved=0-1\r\n"
+                    b"Content-Length: %d\r\n\r\n%b" % (number, len(body), body)
+                )
+                if request.startswith(b"PLAY"):
+                    return
 
-    return start_emulator
-
-
-@pytest.mark.parametrize("pixel_format", ["Mono8", "RGB8Packed", "BayerRG8"])
-def test_basler_runs_freely(emulator, pixel_format):
-    records = emulator({"PixelFormat": pixel_format}, rate=30).web.at_least(4)[:4]
-    assert [record["level"] for record in records] == pytest.approx([GOOD, BAD] * 2, abs=3)
-
-
-def test_basler_takes_one_frame_per_trigger_and_a_failed_grab_is_a_fault(emulator):
-    line = emulator(trigger="software", modbus={})
-
-    def inspect(part):
-        line.plc.wait("ready")
-        line.plc.trigger(part)
-        return line.plc.collect().verdict
-
-    assert [inspect(1), inspect(2)] == [PASS, REJECT]
-    line.monitor.source._camera.ForceFailedBufferCount.Value = 1
-    line.monitor.source._camera.ForceFailedBuffer.Execute()
-    assert inspect(3) == FAULT
-    assert inspect(4) in (PASS, REJECT)
-    assert [record["part_id"] for record in line.web.results()] == ["1", "2", "3", "4"]
+    server = cleanup.enter_context(socketserver.TCPServer(("127.0.0.1", 0), Camera))
+    threading.Thread(target=server.handle_request, daemon=True).start()
+    assert "the stream ended" in first_problem(start(f"rtsp://127.0.0.1:{server.server_address[1]}/live"))
 
 
-def test_a_wrong_basler_feature_is_named(emulator):
-    assert "cannot set Exposure to 5" in emulator({"Exposure": 5}).web.at_least(1)[0]["reason"]
+def test_a_missing_usb_camera_is_named(start):
+    assert "no such camera" in first_problem(start("usb:63"))
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"--frame\r\nContent-Type: image/jpeg\r\n\r\n",
+        b"\r\n--frame\r\ncontent-type:image/jpeg\r\ncontent-length:  {length}\r\nX-Name: S\xfcd\r\n\r\n",
+        b"--frame\nContent-Length: {length}\nContent-Type: image/jpeg\n\n",
+    ],
+)
+def test_motion_jpeg_is_read_as_cameras_write_it(mjpeg, start, head):
+    mjpeg.head = head
+    records = start(source=mjpeg.source).web.at_least(5)[:5]
+    assert [record["level"] for record in records] == pytest.approx([GOOD] * 5, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "problem"),
+    [
+        (b"HTTP/1.0 200 OK\r\nContent-Type: image/jpeg\r\n\r\n" + image(GOOD, ".jpg"), "not a video stream"),
+        (b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<html>Log in</html>", "not a video stream"),
+        (b"HTTP/1.0 404 Not Found\r\n\r\n", "404"),
+        (b"HTTP/1.0 302 Found\r\nLocation: /elsewhere\r\n\r\n", "lost the source"),
+    ],
+    ids=["still", "page", "missing", "redirect"],
+)
+def test_an_address_that_is_no_motion_jpeg_is_a_fault(mjpeg, start, reply, problem):
+    mjpeg.reply = lambda: [reply]
+    line = start(source=mjpeg.source)
+    assert problem in first_problem(line)
+    assert (line.web.results("frame"), set(mjpeg.requests)) == ([], {"/video"})
+
+
+def test_a_wrong_password_is_named(mjpeg, start):
+    assert "401" in first_problem(start(mjpeg.source["address"].replace(PASSWORD, "wrong")))
+
+
+def test_a_password_goes_to_no_proxy(mjpeg, start, monkeypatch, tmp_path, cleanup):
+    proxy = Mjpeg(tmp_path, cleanup)
+    monkeypatch.setenv("http_proxy", proxy.source["address"])
+    monkeypatch.setenv("no_proxy", "")
+    assert start(source=mjpeg.source).web.at_least(1)[0]["verdict"] == "pass"
+    assert not proxy.requests
+
+
+def test_a_damaged_jpeg_is_a_fault(mjpeg, start):
+    sound = mjpeg.pictures
+    mjpeg.pictures = lambda: (data if index != 10 else data[:-200] for index, data in enumerate(sound()))
+    assert "damaged" in first_problem(start(source=mjpeg.source))
+
+
+def test_jpegs_that_were_held_up_do_not_serve_a_later_trigger(mjpeg, start):
+    sound, hold, released = mjpeg.pictures, threading.Event(), threading.Event()
+
+    def pictures():
+        for seed, data in enumerate(sound()):
+            if hold.is_set() and not released.is_set():
+                released.wait(60)
+                yield from [image(GOOD, ".jpg", seed=1000 + old) for old in range(2)]
+            yield image(BAD, ".jpg", seed=seed) if released.is_set() else data
+
+    mjpeg.pictures = pictures
+    line = start(source=mjpeg.source | {"delay_ms": 0}, modbus={})
+    line.web.at_least(10)
+    hold.set()
+    until(lambda: time.perf_counter() - line.monitor.source._fresh > 0.5)
+    line.plc.trigger(1)
+    released.set()
+    assert line.plc.collect().verdict == REJECT

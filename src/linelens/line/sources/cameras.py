@@ -1,8 +1,10 @@
 """RTSP and USB cameras, which run freely and do not number their frames."""
 
+import errno
 import math
 import threading
 import time
+from abc import abstractmethod
 
 import av
 import numpy as np
@@ -27,7 +29,7 @@ class _Camera(Source):
         self._fresh = 0.0
         self._count = 0
 
-    def _take(self, pixels: np.ndarray, taken: float) -> None:
+    def take(self, pixels: np.ndarray, taken: float) -> None:
         """A sensor's noise never repeats, so a repeated picture is an old one, and is not judged again."""
         now = time.perf_counter()
         if not self.config.allow_repeats and self._previous is not None and np.array_equal(pixels, self._previous):
@@ -40,22 +42,48 @@ class _Camera(Source):
         self._count += 1
 
 
-class Rtsp(_Camera):
+class NetworkCamera(_Camera):
+    """A stream that FFmpeg reads."""
+
+    demuxer: str
+    options: tuple[tuple[str, str], ...]
+    connecting = 0.0
+    """When the present connection was asked for."""
+
+    @abstractmethod
+    def play(self, stream: av.container.InputContainer, stop: threading.Event) -> None: ...
+
     def read(self, stop: threading.Event) -> None:
-        options = {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"}
+        config, self.connecting = self.config, time.perf_counter()
+        scheme, rest = config.address.split(":", 1)
         try:
-            with av.open(self.config.address, format="rtsp", options=options, timeout=self.config.timeout_s) as stream:
+            with av.open(
+                f"{scheme.lower()}:{rest}",
+                format=self.demuxer,
+                options={"fpsprobesize": "0", **dict(self.options)},
+                timeout=config.timeout_s,
+                metadata_errors="ignore",  # cameras give their names in Latin-1
+            ) as stream:
                 if not stream.streams.video:
                     raise SourceError("it offers no video")
-                self._play(stream, stop)
+                self.play(stream, stop)
+        except av.ExitError:
+            raise SourceError("it does not answer") from None
         except (av.FFmpegError, OSError) as error:
+            if isinstance(error, av.InvalidDataError | av.EOFError) or error.errno == errno.EIO:
+                raise SourceError("what it sends is not a video stream, is damaged or breaks off") from None
             raise SourceError(error.strerror or "it does not answer") from None  # the whole error names the URL
         except FrameError as error:
             raise SourceError(str(error)) from None
         if not stop.is_set():
             raise SourceError("the stream ended")
 
-    def _play(self, stream: av.container.InputContainer, stop: threading.Event) -> None:
+
+class Rtsp(NetworkCamera):
+    demuxer = "rtsp"
+    options = (("rtsp_transport", "tcp"), ("allowed_media_types", "video"))
+
+    def play(self, stream: av.container.InputContainer, stop: threading.Event) -> None:
         video = stream.streams.video[0]
         video.codec_context.options = {"err_detect": "explode"}
         has_keyframe, offset, before = False, math.inf, time.perf_counter()
@@ -71,7 +99,7 @@ class Rtsp(_Camera):
                     offset, before = min(offset + _DRIFT * (now - before), now - picture.time), now
                     if now - (taken := picture.time + offset) > self.config.timeout_s:
                         raise SourceError(f"its frames are {now - taken:.1f} s late")
-                self._take(pixels_of(picture, grey=self.grey), taken - self.config.delay_s(200))
+                self.take(pixels_of(picture, grey=self.grey), taken - self.config.delay_s(200))
             if stop.is_set():
                 return
 
@@ -93,6 +121,6 @@ class Usb(_Camera):
                 has_frame, pixels = camera.read()
                 if not has_frame:
                     raise SourceError("the camera stopped giving frames")
-                self._take(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), time.perf_counter() - self.config.delay_s(200))
+                self.take(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), time.perf_counter() - self.config.delay_s(200))
         finally:
             camera.release()
