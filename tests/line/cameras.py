@@ -1,4 +1,4 @@
-"""One simulated camera of each type. Each has the settings of its `source`, the `level` of its pictures, and can fail."""
+"""One simulated camera of each type, with the settings of its `source` and the `level` of its pictures."""
 
 import base64
 import itertools
