@@ -8,6 +8,8 @@ from pathlib import Path
 
 from distributed import Client
 
+import linelens
+
 _NO_TORCH = "import sys; sys.modules['torch'] = None"  # as on a machine without PyTorch
 _WORKER = """
 import asyncio, sys
@@ -38,7 +40,8 @@ def running_cluster(folder, torch=False):
     """Yield the scheduler's address. The workers run in another folder than the test's commands."""
     home = Path(folder) / "workers"
     home.mkdir()
-    options = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(Path(__file__).parent)}, "text": True}
+    search_path = os.pathsep.join([str(Path(__file__).parent), str(Path(linelens.__file__).parents[1])])
+    options = {"cwd": home, "env": os.environ | {"PYTHONPATH": search_path}, "text": True}
     processes = [subprocess.Popen([sys.executable, "-c", _SCHEDULER], stdout=subprocess.PIPE, **options)]
     try:
         address = processes[0].stdout.readline().strip()

@@ -2,11 +2,17 @@
 
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 # These libraries read the variables on import, so they are set before anything else of ours loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from linelens.api import check, compare, evaluate, train
+    from linelens.core.errors import LinelensError
+    from linelens.runtime.model import Model, load
+    from linelens.runtime.result import Finding, Result
 
 __version__ = "0.3.0"
 
@@ -14,13 +20,18 @@ _HOMES = {
     "load": "linelens.runtime.model",
     "Model": "linelens.runtime.model",
     "Result": "linelens.runtime.result",
+    "Finding": "linelens.runtime.result",
     "LinelensError": "linelens.core.errors",
     "train": "linelens.api",
     "evaluate": "linelens.api",
     "check": "linelens.api",
     "compare": "linelens.api",
 }
-__all__ = ["LinelensError", "Model", "Result", "check", "compare", "evaluate", "load", "train"]
+__all__ = ["Finding", "LinelensError", "Model", "Result", "check", "compare", "evaluate", "load", "train"]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -65,6 +65,9 @@ def test_a_video_that_is_cut_off_never_passes(cli, model_path, inputs):
     done = cli("predict", model_path, "in/c.avi", "--per", "file", "--plot", "plots")
     (row,) = csv.DictReader(io.StringIO(done.stdout))
     assert (done.returncode, row["verdict"], row["state"]) == (1, "fault", "")
+    (inputs / "d.avi").write_bytes(whole[:300])
+    cli("predict", model_path, "in", "--plot", "plots")
+    assert sorted(plot.name for plot in (inputs.parent / "plots").iterdir()) == ["c.plot.png", "d.plot.png"]
 
 
 @pytest.mark.parametrize(
@@ -124,8 +127,9 @@ def test_a_cluster_without_pytorch_gives_the_local_rows_and_resumes(cli, model_p
         (inputs / "f.png").symlink_to("gone.png")
     with running_cluster(tmp_path) as address:
         for per in ("frame", "file"):
-            cli("predict", model_path, "in", "--per", per, "-o", "local.csv")
-            done = cli("predict", model_path.name, "in", "--per", per, "-o", "far.csv", "--cluster", address)
+            words = ["in", "--per", per, "--fps", 5000, "--start", 2, "--end", -3]
+            cli("predict", model_path, *words, "-o", "local.csv")
+            done = cli("predict", model_path.name, *words, "-o", "far.csv", "--cluster", address)
             assert done.returncode == 1
             assert (tmp_path / "far.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
         assert not (tmp_path / "far.csv.shards").exists()

@@ -31,8 +31,19 @@ def predict(
     plot: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw each video's targets against time, into this folder.")
     ] = None,
+    fps: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Frames a second as recorded.  [default: the file's]")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="AT", help="Leave out each video's run-in, before frame 100 or time 0.5s.")
+    ] = None,
+    end: Annotated[
+        str | None,
+        typer.Option(metavar="AT", help="The last frame or time that counts. -100 leaves out the last 100 frames."),
+    ] = None,
     threads: options.Threads = None,
     bit_depth: options.BitDepth = None,
+    bayer: options.Bayer = None,
     device: options.Device = "cpu",
     cluster: options.Cluster = None,
 ) -> None:
@@ -40,6 +51,7 @@ def predict(
     from msgspec.structs import replace
 
     from linelens.frames.sources import find_files
+    from linelens.runtime.excerpt import parse_excerpt
     from linelens.runtime.listing import Form, Listing
     from linelens.runtime.model import load
     from linelens.runtime.rows import rows_file
@@ -53,7 +65,8 @@ def predict(
         check_output(out, [model_file, *sources, *(source / "labels.csv" for source in sources)])
     if cluster and (plot or not out):
         raise SettingsError("--cluster needs -o FILE on storage that the workers share, and cannot --plot.")
-    model = load(model_file, threads=threads, device="cpu" if cluster else device, bit_depth=bit_depth)
+    excerpt = parse_excerpt(fps, start, end)
+    model = load(model_file, threads=threads, device="cpu" if cluster else device, bit_depth=bit_depth, bayer=bayer)
     card = replace(model.card, file_rule=replace(model.card.file_rule, min_run=min_run or model.card.file_rule.min_run))
     listing = Listing(card, form, by_file=per == "file")
 
@@ -62,14 +75,16 @@ def predict(
 
         folder = out.with_name(f"{out.name}.shards")
         files = find_files(sources)
-        text = cluster_text(model, files, listing, cluster=cluster, folder=folder, threads=threads or 1, device=device)
+        text = cluster_text(
+            model, files, listing, cluster=cluster, folder=folder, threads=threads or 1, device=device, excerpt=excerpt
+        )
     elif plot:
         from linelens.evaluation.timeline import plotting
         from linelens.runtime.names import OutputNames
 
-        text = listing.text(plotting(model.batches(sources), card, OutputNames(plot, sources)))
+        text = listing.text(plotting(model.batches(sources, excerpt=excerpt), card, OutputNames(plot, sources)))
     else:
-        text = listing.text(model.batches(sources))
+        text = listing.text(model.batches(sources, excerpt=excerpt))
 
     if out:
         with rows_file(out) as file:

@@ -1,8 +1,9 @@
 """The one thing that every source yields, and the batches in which files yield it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from linelens.core.errors import FrameError
 MAX_PIXELS = 250_000_000
 BATCH_FRAMES = 64
 BATCH_BYTES = 2 << 20
+Item = TypeVar("Item")
 
 
 @dataclass(slots=True)
@@ -48,6 +50,20 @@ def fault_span(file: str, indices: range, reason: str) -> Span:
 def batch_length(frame_bytes: int) -> int:
     """How many frames of that size make one batch."""
     return max(1, min(BATCH_FRAMES, BATCH_BYTES // max(frame_bytes, 1)))
+
+
+def batched(weighed: Iterable[tuple[Item, int]]) -> Iterator[list[Item]]:
+    """Batches of items, from each item and the bytes of its frame. The first are short, so that all threads get one."""
+    batch: list[Item] = []
+    total, longest = 0, 1
+    for item, weight in weighed:
+        batch.append(item)
+        total += weight
+        if len(batch) == longest or total >= BATCH_BYTES:
+            yield batch
+            batch, total, longest = [], 0, min(longest + 1, BATCH_FRAMES)
+    if batch:
+        yield batch
 
 
 def even_spans(count: int, frame_bytes: int, load: Callable[[range], list[Frame]]) -> Iterator[Span]:

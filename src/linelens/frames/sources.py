@@ -27,7 +27,7 @@ from linelens.frames.files import (
     find_names,
     suffix_of,
 )
-from linelens.frames.frame import BATCH_BYTES, BATCH_FRAMES, Frame, Load, Span, fault_span, reason_for
+from linelens.frames.frame import BATCH_BYTES, Frame, Load, Span, batched, fault_span, reason_for
 from linelens.frames.stills import decode_jpeg, decode_picture
 
 __all__ = [
@@ -214,17 +214,17 @@ def _load_stills(files: Sequence[tuple[str, int]], grey: bool) -> list[Frame]:
     return [_still(file, grey, size) for file, size in files]
 
 
-def _weigh(file: str) -> tuple[int, int]:
-    """The size of a still's file, and a cheap estimate of the memory that it will take once decoded."""
+def _weigh(file: str) -> tuple[tuple[str, int], int]:
+    """A still's name with its size, and a cheap estimate of the memory that it will take once decoded."""
     suffix = suffix_of(file)
     try:
         size = _size(file)
         if suffix == ".png":
             width, height = struct.unpack_from(">II", _read(file, _HEAD_BYTES), 16)
-            return size, 2 * width * height
+            return (file, size), 2 * width * height
     except (OSError, FrameError, struct.error):
-        return 0, 0
-    return size, 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 4)
+        return (file, 0), 0
+    return (file, size), 16 * size if suffix in JPEG_SUFFIXES else max(size, BATCH_BYTES // 4)
 
 
 def _keep_batch_memory() -> None:
@@ -238,17 +238,7 @@ def _keep_batch_memory() -> None:
 def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
     _keep_batch_memory()
-    files: list[tuple[str, int]] = []
-    weight = 0
-    for path in paths:
-        file = os.fspath(path)
-        size, decoded = _weigh(file)
-        files.append((file, size))
-        weight += decoded
-        if len(files) == BATCH_FRAMES or weight >= BATCH_BYTES:
-            yield partial(_load_stills, files, grey)
-            files, weight = [], 0
-    if files:
+    for files in batched(map(_weigh, map(os.fspath, paths))):
         yield partial(_load_stills, files, grey)
 
 

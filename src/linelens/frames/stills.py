@@ -2,6 +2,7 @@
 
 import io
 import logging
+import struct
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from linelens.frames.frame import check_size
 from linelens.frames.opencv import opencv
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from PIL.ImageFile import ImageFile
 
 _ORIENTATION = 0x0112
@@ -57,7 +59,7 @@ def _jpeg_layout(header: bytes) -> tuple[str, object]:
     """The colour space and the EXIF orientation. Cached, since a camera writes the same header on every frame."""
     height, width, colours, _ = simplejpeg.decode_jpeg_header(header)
     check_size(height, width)
-    return colours, _orientation(_open("jpeg", header)) if b"Exif\0\0" in header else None
+    return colours, orientation_of(_open("jpeg", header)) if b"Exif\0\0" in header else None
 
 
 def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
@@ -67,13 +69,13 @@ def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
     if getattr(picture, "is_animated", False):
         raise FrameError("the image is an animation; save it as a video or as single images")
     if kind == "png":
-        return standard(upright(_decode_png(data), _orientation(picture) if b"eXIf" in data else 1), grey=grey)
+        return standard(upright(_decode_png(data), orientation_of(picture) if b"eXIf" in data else 1), grey=grey)
     if kind == "pnm":
         return standard(_decode_pnm(data), grey=grey)
     if kind == "bmp":
         _check_rows(picture, len(data))
     pixels = np.asarray(picture if picture.mode in ("L", "RGB", "RGBA") else picture.convert("RGB"))
-    return standard(upright(pixels, _orientation(picture)), grey=grey)
+    return standard(upright(pixels, orientation_of(picture)), grey=grey)
 
 
 def _open(kind: str, data: bytes) -> "ImageFile":
@@ -97,8 +99,12 @@ def _check_rows(bitmap: "ImageFile", size: int) -> None:
         raise ValueError("its pixel data is incomplete")
 
 
-def _orientation(picture: "ImageFile") -> object:
-    return picture.getexif().get(_ORIENTATION)
+def orientation_of(picture: "Image") -> object:
+    """The EXIF orientation. As in a viewer, EXIF data that cannot be read is ignored."""
+    try:
+        return picture.getexif().get(_ORIENTATION)
+    except (SyntaxError, ValueError, struct.error):
+        return None
 
 
 def _decode_png(data: bytes) -> np.ndarray:

@@ -11,12 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from linelens.core.errors import SettingsError
-from linelens.core.threads import ordered_map
-from linelens.frames.frame import Load
 from linelens.frames.sources import file_batches, is_sequence
 from linelens.jobs import Pool
 from linelens.jobs.journal import job_key
 from linelens.runtime.card import FileRule
+from linelens.runtime.excerpt import Excerpt
 from linelens.runtime.listing import Form, Listing
 from linelens.runtime.model import Model, load
 from linelens.runtime.result import Result
@@ -41,6 +40,8 @@ class Setup(Struct, frozen=True):
     """The folder that relative names start from."""
     folder: Path
     """Where finished shards wait."""
+    bayer: str | None = None
+    excerpt: Excerpt | None = None
 
 
 class Shard(Struct, frozen=True):
@@ -55,7 +56,7 @@ class Shard(Struct, frozen=True):
 
 @lru_cache(maxsize=1)
 def _model(setup: Setup) -> Model:
-    model = load(setup.model, threads=setup.threads, device=setup.device, bit_depth=setup.bit_depth)
+    model = load(setup.model, threads=setup.threads, device=setup.device, bit_depth=setup.bit_depth, bayer=setup.bayer)
     if model.checksum != setup.checksum or not setup.folder.is_dir():
         raise SettingsError(f"A worker does not see the same {setup.model} and {setup.folder}. Use shared storage.")
     return model
@@ -70,8 +71,7 @@ def judge_shard(shard: Shard) -> dict[str, int]:
             raise SettingsError(f"A worker does not see {path}. Use shared storage; if the file is gone, run again.")
     names = {str(path): name for path, (name, _, _) in zip(paths, shard.files, strict=True)}
 
-    def judge(load_frames: Load) -> list[Result]:
-        batch = model.judge(load_frames())
+    def renamed(batch: list[Result]) -> list[Result]:
         for result in batch:
             result.file = names[result.file]
         return batch
@@ -79,7 +79,7 @@ def judge_shard(shard: Shard) -> dict[str, int]:
     listing = Listing(replace(model.card, file_rule=setup.file_rule), setup.form, setup.by_file)
     loads = file_batches(map(str, paths), grey=model.grey, threads=model.threads)
     with rows_file(shard.path) as file:
-        file.writelines(listing.text(ordered_map(judge, loads, model.threads)))
+        file.writelines(listing.text(map(renamed, model.judge_loads(loads, setup.excerpt))))
     return listing.verdicts
 
 
@@ -97,7 +97,15 @@ def _shards(setup: Setup, files: Iterator[Path]) -> Iterator[Shard]:
 
 
 def cluster_text(
-    model: Model, files: Iterator[Path], listing: Listing, *, cluster: str, folder: Path, threads: int, device: str
+    model: Model,
+    files: Iterator[Path],
+    listing: Listing,
+    *,
+    cluster: str,
+    folder: Path,
+    threads: int,
+    device: str,
+    excerpt: Excerpt | None = None,
 ) -> Iterator[str]:
     """What `listing.text` would give for these files. `folder` keeps finished shards until the last is read."""
     rule, here = listing.card.file_rule, Path.cwd()
@@ -112,6 +120,8 @@ def cluster_text(
         rule,
         here,
         here / folder,
+        model.bayer,
+        excerpt,
     )
     shards = _shards(setup, files)
     with Pool(cluster=cluster, journal=folder / "journal.jsonl") as pool:

@@ -1,10 +1,9 @@
 """A loaded model: predict, stream and explain, without PyTorch."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,20 +12,23 @@ from linelens.core.errors import FrameError, SettingsError
 from linelens.core.files import StrPath
 from linelens.core.threads import available_cores, ordered_map
 from linelens.frames.bayer import bayer_pattern
-from linelens.frames.frame import Frame
-from linelens.frames.sources import frame_batches, read_still
-from linelens.frames.view import check_depth, developed, prepare, prepare_together
+from linelens.frames.frame import Frame, Load
+from linelens.frames.objects import Image, image_batches, is_collection, read_image
+from linelens.frames.view import check_depth, developed, noise, prepare, prepare_together
 from linelens.runtime import model_file
+from linelens.runtime.excerpt import Excerpt, excerpted, parse_excerpt
 from linelens.runtime.findings import Finder
 from linelens.runtime.graph import Graph
-from linelens.runtime.result import Result
+from linelens.runtime.listing import Listing
+from linelens.runtime.result import Result, Results
 from linelens.runtime.rows import RowFormat
 from linelens.runtime.verdicts import Judge
 
 if TYPE_CHECKING:
     from linelens.runtime.explain import Explanation
 
-Image = StrPath | bytes | np.ndarray
+Place = int | str | None
+"""A frame number, or a time such as "0.5s"."""
 
 
 class Model:
@@ -48,58 +50,125 @@ class Model:
         self.name = name
         self.threads = threads or available_cores()
         self.bit_depth = bit_depth
-        self.graph = Graph(data, name, device)
-        self.card = self.graph.card
         self.bayer = bayer and bayer_pattern(bayer)
+        self.graph = Graph(data, name, device, self.threads)
         if self.bayer:
-            self.card = replace(self.card, view=replace(self.card.view, bayer=self.bayer))
+            self.graph.card = replace(self.graph.card, view=replace(self.graph.card.view, bayer=self.bayer))
+        self.card = self.graph.card
         self.rows = RowFormat(self.card.targets)
         self.grey = self.card.view.reads_grey
         self._judge = Judge(self.card, name)
         self._finder = Finder(self.card, self.graph.places, self._judge)
 
-    def read(self, image: Image) -> Frame:
-        """Decode a path, bytes or array. What cannot be decoded becomes a frame with a fault."""
-        if isinstance(image, np.ndarray):
-            return Frame(image)
-        return read_still(image, grey=self.grey)
+    def __repr__(self) -> str:
+        targets = (f"{t.name} ({', '.join(t.classes) or 'a value'})" for t in self.card.targets)
+        return f"<Model {self.name}: {self.card.network}, giving {', '.join(targets)}>"
 
-    def predict(self, image: Image) -> Result:
-        """Judge one image: a path, the bytes of an image file, or an (H, W) or RGB (H, W, 3) array.
+    @overload
+    def predict(self, image: list[Any] | tuple[Any, ...] | Iterator[Any], *, bgr: bool = False) -> Results: ...
 
-        An image that cannot be judged gives a `fault` result, not an exception.
+    @overload
+    def predict(self, image: object, *, bgr: bool = False) -> Result: ...
+
+    def predict(self, image: Image, *, bgr: bool = False) -> Result | Results:
+        """Judge one image: a path, the bytes of an image file, a PIL image, or an (H, W) or RGB (H, W, 3) array.
+
+        `bgr` says that arrays are in OpenCV's colour order. An image that cannot be judged gives a `fault`, not an
+        exception. A list, an iterator or an (N, H, W[, 3]) array gives a list with one result per image, in order.
         """
-        frame = self.read(image)
+        if is_collection(image, grey=self.grey):
+            loads = image_batches(image, grey=self.grey, bgr=bgr, threads=self.threads, search=False)
+            return Results(chain.from_iterable(self.judge_loads(loads)))
+        frame = self.read(image, bgr=bgr)
         pixels = self._prepare(frame)
         if isinstance(pixels, str):
             return Result("fault", pixels, file=frame.file)
-        return self._results(pixels[None], [frame])[0]
+        return self._results(pixels[None], [frame], urgent=True)[0]
 
-    def explain(self, image: "Image | Frame") -> "Explanation":
-        """Judge one image, and show why: a heat map for each target, or the paths of the agents."""
-        from linelens.runtime.explain import explain
+    def stream(
+        self, sources: Image, *, bgr: bool = False, fps: float | None = None, start: Place = None, end: Place = None
+    ) -> Iterator[Result]:
+        """Judge every frame of files, folders or images in memory: in order, on all threads, in constant memory.
 
-        return explain(self, image)
+        `fps` is the rate at which videos were recorded. `start` and `end` are the first and last frame of each video
+        that count, as numbers or as times such as "0.5s". A negative `end` leaves out that much of the video's end.
+        """
+        return chain.from_iterable(self.batches(sources, bgr=bgr, excerpt=parse_excerpt(fps, start, end)))
 
-    def judge(self, frames: Sequence[Frame]) -> list[Result]:
-        """Judge frames as one batch on the calling thread: one result per frame, in order."""
+    def records(
+        self,
+        sources: Image,
+        *,
+        per: Literal["frame", "file"] = "frame",
+        bgr: bool = False,
+        fps: float | None = None,
+        start: Place = None,
+        end: Place = None,
+    ) -> list[dict[str, Any]]:
+        """The rows of `linelens predict` as dictionaries, for `pandas.DataFrame`. The rest is as for `stream`."""
+        if per not in ("frame", "file"):
+            raise SettingsError(f"per must be 'frame' or 'file', not {per!r}.")
+        batches = self.batches(sources, bgr=bgr, excerpt=parse_excerpt(fps, start, end))
+        return Listing(self.card, "csv", by_file=per == "file").records(batches)
+
+    def explain(self, image: Image, *, bgr: bool = False) -> "Explanation":
+        """Judge one image, and show why: its findings, a heat map for each target, or the paths of the agents."""
+        from linelens.runtime.explain import Explanation  # which loads OpenCV
+
+        frame = self.read(image, bgr=bgr)
+        result = self.judge([frame])[0]
+        if frame.pixels is None or result.verdict == "fault":
+            return Explanation(result, self.card)
+        return Explanation.of(result, self.graph, frame.pixels, self.prepare(frame))
+
+    def warm_up(self) -> None:
+        """Do the set-up that would otherwise delay the first few images of a line."""
+        pixels = noise(self.card.view)
+        self.judge([Frame(pixels)])
+        self.graph.spread(prepare(pixels, self.card.view)[None])
+
+    def read(self, image: Image, *, bgr: bool = False) -> Frame:
+        """One image as a frame. What cannot be decoded becomes a frame with a fault."""
+        return read_image(image, grey=self.grey, bgr=bgr)
+
+    def batches(self, sources: Image, *, bgr: bool = False, excerpt: Excerpt | None = None) -> Iterator[list[Result]]:
+        """The results of `stream`, in the batches in which they are made."""
+        loads = image_batches(sources, grey=self.grey, bgr=bgr, threads=self.threads, search=True)
+        return self.judge_loads(loads, excerpt)
+
+    def judge_loads(self, loads: Iterable[Load], excerpt: Excerpt | None = None) -> Iterator[list[Result]]:
+        """Decode and judge on all the model's threads, in order."""
+        if excerpt is None:
+            return ordered_map(lambda load: self.judge(load()), loads, self.threads)
+
+        def judge(load: Load) -> list[tuple[Result, bool]]:
+            frames = load()
+            return [(result, frame.pixels is None) for result, frame in zip(self.judge(frames), frames, strict=True)]
+
+        return excerpted(ordered_map(judge, loads, self.threads), excerpt)
+
+    def judge(self, frames: Sequence[Frame], *, urgent: bool = False) -> list[Result]:
+        """Judge frames as one batch on the calling thread: one result per frame, in order.
+
+        An `urgent` batch, for which someone waits while the other cores idle, gets all the model's threads.
+        """
         together = prepare_together([frame.pixels for frame in frames], self.card.view)
         if together is not None:
-            return self._results(together, frames)
+            return self._results(together, frames, urgent)
         results: list[Result] = []
         inputs = [(self._prepare(frame), frame) for frame in frames]
         for shape, alike in groupby(inputs, lambda pair: getattr(pair[0], "shape", None)):
             pixels, own = zip(*alike, strict=True)
             if shape:
-                results += self._results(np.array(pixels), own)
+                results += self._results(np.array(pixels), own, urgent)
             else:
                 faults = zip(pixels, own, strict=True)
                 results += [Result("fault", why, file=f.file, frame=f.index, time_s=f.time_s) for why, f in faults]
         return results
 
-    def _results(self, images: np.ndarray, frames: Sequence[Frame]) -> list[Result]:
+    def _results(self, images: np.ndarray, frames: Sequence[Frame], urgent: bool) -> list[Result]:
         """Judge prepared images (B, H, W, C). Only a part that is stopped pays for its findings."""
-        rows, *places = self.graph.run(images)
+        rows, *places = self.graph.run_urgently(images) if urgent else self.graph.run(images)
         results = []
         for row, frame in zip(rows.tolist(), frames, strict=True):
             result = self._judge(row, frame.file, frame.index, frame.time_s)
@@ -109,16 +178,6 @@ class Model:
                 result = self._finder(result, [one[len(results)] for one in places], source, images.shape[1:3])
             results.append(result)
         return results
-
-    def batches(self, sources: StrPath | Iterable[StrPath]) -> Iterator[list[Result]]:
-        """The results of `stream`, in the batches in which they are made."""
-        paths = [sources] if isinstance(sources, str | os.PathLike) else sources
-        loads = frame_batches(paths, grey=self.grey, threads=self.threads)
-        return ordered_map(lambda load: self.judge(load()), loads, self.threads)
-
-    def stream(self, sources: StrPath | Iterable[StrPath]) -> Iterator[Result]:
-        """Judge every frame of files and folders, in order, on all the model's threads, in constant memory."""
-        return chain.from_iterable(self.batches(sources))
 
     def prepare(self, frame: Frame) -> np.ndarray:
         """The network's input (H, W, C). Raises FrameError."""

@@ -1,11 +1,17 @@
 """The one result type, whatever the network family or the interface."""
 
+import html
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from linelens.core.layout import number
+from linelens.core.text import for_terminal
+
 Verdict = Literal["pass", "reject", "review", "unjudged", "fault"]
 VERDICTS: tuple[Verdict, ...] = ("pass", "reject", "review", "unjudged", "fault")
+_ROWS_SHOWN = 20
 ANOMALY = "anomaly"
 """The label of a finding of no known class."""
 
@@ -42,7 +48,7 @@ class Result:
     """By class target with good classes: the probability that the part is not good."""
     novelty: float = 0.0
     """Above 1, the image is unlike the good training images, and cannot pass."""
-    scores: Sequence[float] = ()
+    scores: Sequence[float] = field(default=(), repr=False)
     """The graph's whole output row."""
     file: str = ""
     frame: int = 0
@@ -55,3 +61,39 @@ class Result:
     """The check that decided: `class`, `limit`, `anomaly`, `allow`, `unvisited` or `camera`. Empty if none did."""
     check_target: str = ""
     """The target that this check judged, if any."""
+
+    def _repr_html_(self) -> str:
+        return _html_table([self])
+
+
+class Results(list[Result]):
+    """A list of results that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        counts = Counter(result.verdict for result in self)
+        summary = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
+        more = f". The first {_ROWS_SHOWN} are shown" if len(self) > _ROWS_SHOWN else ""
+        return f"{_html_table(self[:_ROWS_SHOWN])}<p>{summary or 'No results'}{more}.</p>"
+
+
+def _shown(result: Result) -> list[tuple[str, str]]:
+    """Headings and their cells."""
+    cells = [("file", result.file), ("frame", str(result.frame)), ("verdict", result.verdict)]
+    for name, output in result.outputs.items():
+        if isinstance(output, str):
+            cells.append((f"{name} (confidence)", f"{output} ({result.confidence[name]:.0%})"))
+        else:
+            low, high = map(number, result.intervals[name])
+            cells.append((f"{name} (90% interval)", f"{number(output)} ({low} to {high})"))
+    if result.outputs:
+        found = Counter(finding.label for finding in result.findings)
+        cells += ("anomaly", f"{result.anomaly:.2f}"), ("findings", ", ".join(f"{n} {k}" for k, n in found.items()))
+    return [*cells, ("reason", result.reason)]
+
+
+def _html_table(results: Sequence[Result]) -> str:
+    rows = [dict(_shown(result)) for result in results]
+    headings = [heading for heading in max(rows, key=len, default=()) if any(row.get(heading) for row in rows)]
+    lines = ["".join(f"<th>{html.escape(heading)}</th>" for heading in headings)]
+    lines += ["".join(f"<td>{html.escape(for_terminal(row.get(one, '')))}</td>" for one in headings) for row in rows]
+    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"

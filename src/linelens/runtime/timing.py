@@ -13,7 +13,7 @@ from linelens.core.errors import FrameError
 from linelens.core.threads import ordered_map
 from linelens.frames.frame import Frame, batch_length
 from linelens.frames.sources import frame_batches
-from linelens.frames.view import View
+from linelens.frames.view import noise
 from linelens.runtime.model import Model
 
 _MIN_CALLS = 5
@@ -39,21 +39,15 @@ def _per_second(one_pass: Callable[[], Iterable[Sequence[object]]], seconds: flo
                 return frames / elapsed
 
 
-def _noise(view: View) -> np.ndarray:
-    x, y, width, height = view.roi_xywh or (0, 0, 0, 0)
-    size_hw = view.source_hw or np.maximum(view.size_hw or (1024, 1024), (y + height, x + width))
-    levels = np.random.default_rng(0).uniform(view.black, view.white, (*size_hw, view.channels))
-    return (levels[..., 0] if view.channels == 1 else levels).astype(view.dtype)
-
-
 def bench(model: Model, source: Path | None = None, seconds: float = 2.0) -> dict[str, Any]:
     """Spend about `seconds` on each figure. Without a `source`, the image is noise of the training images' size."""
-    frame = Frame(_noise(model.card.view))
+    frame = Frame(noise(model.card.view))
     if source:
         frame = next(frame_batches([source], grey=model.grey, threads=1))()[0]
     result = model.judge([frame])[0]
     if frame.pixels is None or result.verdict == "fault":
         raise FrameError(f"Cannot time the model on {frame.file}: {result.reason}.")
+    model.warm_up()
     prepared = model.prepare(frame)[None]
     whole = latencies_ms(partial(model.predict, frame.pixels), seconds)
     batch = [frame] * batch_length(frame.pixels.nbytes)
