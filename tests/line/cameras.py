@@ -193,7 +193,7 @@ class Genicam(Virtual):
         super().__init__(Driver, gentl.IoException("Device removed"), cleanup)
         features = {"PixelFormat": "Mono8", "Height": 200, "Width": 300, "BouncingBallSize": 2}
         cti = str(Path(gentl.__file__).with_name("viky.cti"))
-        self.source = {"address": "genicam:0", "cti": cti, "rate": 25, "features": features, "queue_mb": 50}
+        self.source = {"address": "genicam:0", "cti": cti, "rate": 10, "features": features}
 
 
 CAMERAS = {"Rtsp": Rtsp, "Mjpeg": Mjpeg, "Usb": Usb, "Basler": Basler, "Genicam": Genicam}

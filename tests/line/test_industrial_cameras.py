@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from handmade import SIZE_HW, picture
+from handmade import SIZE_HW, picture, write_model
 from line.cameras import Basler, Genicam
 from line.rig import BAD, FAULT, GOOD, PASS, REJECT, image, until
 
@@ -99,6 +99,14 @@ def with_features(source, **features):
 def test_basler_runs_freely(basler, start, pixel_format):
     records = start(source=with_features(basler, PixelFormat=pixel_format)).web.at_least(4)[:4]
     assert [record["level"] for record in records] == pytest.approx([GOOD, BAD] * 2, abs=3)
+
+
+def test_a_model_trained_on_raw_bayer_frames_gets_them_raw(basler, start, tmp_path):
+    model = write_model(tmp_path / "raw.onnx", view=View(size_hw=SIZE_HW, source_hw=SIZE_HW, bayer="rggb"))
+    line, shots = start(model=model, source=with_features(basler, PixelFormat="BayerRG8")), []
+    assert line.web.at_least(1)[0]["level"] == pytest.approx(GOOD, abs=3)
+    line.monitor.source.deliver = shots.append
+    assert until(lambda: shots)[0].frame.pixels.shape == SIZE_HW
 
 
 def test_basler_takes_one_frame_per_trigger_and_a_failed_grab_is_a_fault(basler, start):
@@ -214,6 +222,8 @@ def test_bayer_formats_give_the_right_colours_to_the_edge(unpack, tile, bits, st
     mosaic = np.tile(np.reshape([colour[letter] for letter in tile], (2, 2)), (3, 4))
     found, _ = unpack(packed(mosaic, bits, style), f"Bayer{tile[:2]}{bits}{style}", (6, 8))
     assert found.tolist() == [[list(colour.values())] * 8] * 6
+    found, _ = unpack(packed(mosaic, bits, style), f"Bayer{tile[:2]}{bits}{style}", (6, 8), keep_mosaic=True)
+    assert found.tolist() == mosaic.tolist()
 
 
 @pytest.mark.parametrize(

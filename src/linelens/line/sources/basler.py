@@ -78,8 +78,7 @@ class Basler(IndustrialCamera):
         return factory.CreateDevice(devices[self.choose([device.GetSerialNumber() for device in devices])])
 
     def _pixels(self, result: Any) -> np.ndarray:
-        """Unpacked mono formats as they are; everything else, Bayer included, through pylon's converter."""
         kind = result.GetPixelType()
-        if pylon.IsMonoImage(kind) and not pylon.IsPacked(kind):
+        if (pylon.IsMonoImage(kind) and not pylon.IsPacked(kind)) or (self.keeps_mosaic and pylon.IsBayer(kind)):
             return result.GetArray()
         return (self._to_mono if pylon.IsMonoImage(kind) else self._to_rgb).Convert(result).GetArray()

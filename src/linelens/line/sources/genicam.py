@@ -17,8 +17,8 @@ from harvesters.core import DeviceInfo, Harvester
 from harvesters.util import pfnc
 
 from linelens.core.errors import FrameError
+from linelens.frames.bayer import bayer_pattern, demosaic
 from linelens.frames.colour import standard
-from linelens.frames.opencv import opencv
 from linelens.frames.view import View
 from linelens.line.config import SourceConfig, require
 from linelens.line.sources.base import SourceError
@@ -27,12 +27,13 @@ from linelens.line.sources.industrial import BUFFERS, WAIT_S, Grab, IndustrialCa
 logging.getLogger("harvesters").setLevel(logging.CRITICAL)  # it logs a traceback for what it then raises
 
 _FORMAT = re.compile(r"(Mono|Bayer(?:RG|GR|GB|BG)|RGBa?|BGRa?)(8|10|12|14|16)(p|Packed)?")
-_OPENCV_BAYER = {"BayerRG": "RGGB", "BayerGR": "GRBG", "BayerGB": "GBRG", "BayerBG": "BGGR"}
 _SEARCH_MS = 500
 _opening = threading.Lock()
 
 
-def unpack(data: memoryview, name: str, size_hw: tuple[int, int], padding: int = 0) -> tuple[np.ndarray, int]:
+def unpack(
+    data: memoryview, name: str, size_hw: tuple[int, int], padding: int = 0, *, keep_mosaic: bool = False
+) -> tuple[np.ndarray, int]:
     """A copy of a buffer's picture as (H, W) or RGB (H, W, 3), and its bit depth. `padding` is in bytes per row."""
     if not (match := _FORMAT.fullmatch(name)) or not (layout := pfnc.Dictionary.get_proxy(name)):
         raise FrameError(f"cannot read the pixel format {name}; set PixelFormat to a Mono, Bayer or RGB one")
@@ -43,9 +44,8 @@ def unpack(data: memoryview, name: str, size_hw: tuple[int, int], padding: int =
         row = -(-width * bits // 8)
         raw = raw[: height * (row + padding)].reshape(height, -1)[:, :row].ravel()
     pixels = layout.expand(raw[: height * width * bits // 8].copy()).reshape(height, width, -1)
-    if colours in _OPENCV_BAYER:
-        cv2 = opencv()
-        pixels = cv2.cvtColor(pixels, getattr(cv2, f"COLOR_Bayer{_OPENCV_BAYER[colours]}2RGB"))
+    if colours.startswith("Bayer") and not keep_mosaic:
+        pixels = demosaic(pixels, bayer_pattern(colours))
     elif colours.startswith("BGR"):
         pixels = pixels[:, :, 2::-1]
     return np.ascontiguousarray(standard(pixels)), int(match[2])
@@ -163,7 +163,9 @@ class Genicam(IndustrialCamera):
         height = _optional(buffer, "delivered_image_height", 0) or buffer.height
         data = memoryview(buffer.raw_buffer)[_optional(buffer, "image_offset", 0) :]
         name = pfnc.dict_by_ints.get(buffer.pixel_format, f"number {buffer.pixel_format:#x}")
-        return unpack(data, name, (height, buffer.width), _optional(buffer, "padding_x", 0))
+        return unpack(
+            data, name, (height, buffer.width), _optional(buffer, "padding_x", 0), keep_mosaic=self.keeps_mosaic
+        )
 
     def check_link(self) -> None:
         if (now := time.perf_counter()) - self._link_checked > 1:

@@ -53,6 +53,8 @@ class IndustrialCamera(Source):
     def __init__(self, config: SourceConfig, view: View) -> None:
         super().__init__(config, view)
         self.streaming = not config.trigger
+        self.keeps_mosaic = bool(config.bayer or view.bayer)
+        """A model that was trained on raw Bayer frames gets them raw, so that they are treated as in training."""
         self._is_grabbing = False
         self._fired: float | None = None
         """The time of the software trigger whose frame has not come. No other is sent meanwhile."""
