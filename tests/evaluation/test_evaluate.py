@@ -166,4 +166,6 @@ def test_the_report_is_self_contained_and_text_stays_text(tmp_path):
     assert len(charts) == 5
     assert any("true $level^" in chart for chart in charts)
     assert page.text.index("Of 2 bad images: 1 passed, 1 rejected") < page.text.index("What the network sees")
-    assert re.search(r"closest calls.*?pass <script>.*?predicted ok .*?d/2\.png", page.text, re.DOTALL)
+    assert re.search(
+        r"Worst mistakes.*?Escape: labelled <script>.*?Passed: risk of a defect.*?2\.png", page.text, re.DOTALL
+    )

@@ -15,12 +15,13 @@ def explain(
     out: options.OutFolder,
     threads: options.Threads = None,
     bit_depth: options.BitDepth = None,
+    bayer: options.Bayer = None,
 ) -> None:
     """Draw where the model looked: heat maps, agents' paths, findings."""
     from linelens.runtime.explain_files import explain_files
     from linelens.runtime.model import load
 
-    model = load(model_file, threads=threads, bit_depth=bit_depth)
+    model = load(model_file, threads=threads, bit_depth=bit_depth, bayer=bayer)
     verdicts: Counter[str] = Counter()
     for result in with_progress(explain_files(model, sources, out), verdicts, "frame"):
         verdicts[result.verdict] += 1

@@ -13,7 +13,7 @@ from linelens.core.console import say
 from linelens.core.errors import LinelensError
 from linelens.core.files import DISK_FULL
 
-VERBS = ("demo", "check", "train", "evaluate", "predict", "explain", "compare", "monitor", "bench", "info")
+VERBS = ("demo", "check", "train", "evaluate", "adjust", "predict", "explain", "compare", "monitor", "bench", "info")
 """Each is a module of this package with a function of the same name."""
 _WITHOUT_BLAS = {"predict", "explain", "monitor", "bench", "info"}
 

@@ -90,6 +90,10 @@ def per_image(card: Card, dataset: Dataset, results: Sequence[Result]) -> Answer
                 names.setdefault(name_key(name), name)
                 truth[labels == code, place] = list(names).index(name_key(name))
             targets[place] = replace(target, classes=tuple(names.values()))
+            for row, shapes in enumerate(dataset.shapes if column == dataset.shape_column else ()):
+                # An image may show several classes, and then any of them is a right answer.
+                if (answer := results[row].outputs.get(target.name)) in [shape.label for shape in shapes or ()]:
+                    truth[row, place] = targets[place].classes.index(answer)
     flags = [breaks_rule(t, labels) for t, labels in zip(targets, truth.T, strict=True) if t.good or t.has_limit]
     is_bad = any_bad(np.stack(flags, axis=1)) if flags else np.full(len(dataset), np.nan)
     return Answers(tuple(targets), results, truth, is_bad, dataset.groups, np.ones(len(dataset), np.int64))

@@ -23,6 +23,10 @@ def upper_bound(failures: float, trials: float) -> float:
     return 1 / (1 + math.exp(-np.interp(CONFIDENCE * mass[-1], mass, edges[1:])))
 
 
+def lower_bound(count: float, trials: float) -> float:
+    return 1 - upper_bound(trials - count, trials)
+
+
 def independent_trials(groups: ArrayLike) -> float:
     """What parts are worth, from one group number each.
 

@@ -1,6 +1,7 @@
 """Charts, drawn with Matplotlib. Those for pages come back as the URL of an SVG picture."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -53,6 +54,11 @@ def draw_limits(axes: Axes, target: Target) -> None:
             axes.axhline(limit, color=RED, linestyle="--", linewidth=1)
 
 
+def _wrapped(text: str, width: int = 38) -> str:
+    """A user's name for a label, which a chart would otherwise cut off at its edge."""
+    return textwrap.fill(for_terminal(text), width)
+
+
 def _url(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", dpi=160, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
@@ -69,7 +75,6 @@ def predicted_against_true(
 ) -> str:
     """Each of `points` (images) and `steady` (videos) is a pair of arrays: true values, then predicted ones."""
     truth, predicted = np.asarray(points, float)[:, thinned(len(points[0]))]
-    name = for_terminal(target.name)
     with drawing(3.9, 3.5) as figure:
         axes = figure.subplots()
         faint = 0.8 if len(truth) < 150 else 0.3
@@ -80,7 +85,8 @@ def predicted_against_true(
         ends = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
         axes.plot(ends, ends, color=GREY, linewidth=1)
         draw_limits(axes, target)
-        axes.set(xlabel=f"true {name}", ylabel=f"predicted {name}", title=for_terminal(title))
+        axes.set(xlabel=_wrapped(f"true {target.name}"), ylabel=_wrapped(f"predicted {target.name}"))
+        axes.set_title(_wrapped(title, 32))
         return _url(figure)
 
 
@@ -124,7 +130,7 @@ def curves(lines: Mapping[str, tuple[Records, str]], ylabel: str) -> str | None:
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="epoch", ylabel=ylabel, xlim=(0, None))
-        figure.legend(drawn, [for_terminal(label) for label in series], loc="outside upper center", ncols=2, fontsize=8)
+        figure.legend(drawn, [_wrapped(label, 32) for label in series], loc="outside upper center", ncols=2, fontsize=8)
         return _url(figure)
 
 

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from linelens.core.files import StrPath
-from linelens.core.layout import Table, number
-from linelens.evaluation import charts, wording
+from linelens.core.layout import Table
+from linelens.evaluation import charts, summary, tables, wording
 from linelens.evaluation.answers import Answers, breaks_rule
 from linelens.evaluation.charts import Records
-from linelens.evaluation.gallery import galleries
+from linelens.evaluation.gallery import Gallery, Item
+from linelens.evaluation.operating_points import operating_points
 from linelens.evaluation.pages import write_page
 from linelens.evaluation.pictures import layout
 from linelens.evaluation.scores import ClassScore
 from linelens.evaluation.scoring import Evaluation
-from linelens.runtime.card import Band
+from linelens.runtime.captions import measured
+from linelens.runtime.card import Band, Card
 from linelens.runtime.describe import describe
 from linelens.runtime.model import Model
-
-_MAX_FAULTS = 50
 
 
 def write_report(
@@ -35,12 +35,13 @@ def write_report(
     """Write the page. `curves` are the trainer's records, `candidates` rows of a table, `search` the PSO's steps."""
     evaluation = replace(evaluation, card=model.card)
     scores = evaluation.scores
-    seen, mistakes = galleries(model, evaluation)
+    gallery, against = Gallery(model, evaluation), evaluation.against
+    worst, other_mistakes = gallery.mistakes()
     losses = {"training": "loss", "validation": "val_loss"}
     if any(record.get("class_loss") and record.get("value_loss") for record in curves):
         losses |= {"training, classes": "class_loss", "training, values": "value_loss"}
     columns = list(dict.fromkeys(key for candidate in candidates for key in candidate))
-    faults = [result for result in evaluation.images.results if result.verdict == "fault"]
+    faults = {one.file: one.reason for one in evaluation.parts.results if one.verdict == "fault"}
     write_page(
         path,
         Path(__file__).with_name("templates") / "report.html",
@@ -49,12 +50,27 @@ def write_report(
         scores=scores,
         conclusion=wording.conclusion(evaluation),
         warnings=wording.warnings(evaluation),
-        verdicts=wording.verdict_table(scores.parts) if scores.parts else None,
-        seen=seen,
-        mistakes=mistakes,
-        seen_layout=layout((item.picture for item in seen), with_heat=False),
-        mistakes_layout=layout((item.picture for item in mistakes), with_heat=True),
-        kinds=wording.kind_table(scores) if scores.kinds else None,
+        verdicts=tables.verdict_table(scores.parts) if scores.parts else None,
+        checksum=model.checksum,
+        against=against
+        and {
+            "name": Path(against.old.name).name,
+            "checksum": against.old.checksum,
+            "lines": summary.comparison(against),
+            "rates": tables.against_table(against),
+            "gallery": _laid_out(gallery.changed(against)),
+            "changed": tables.changed_table(against),
+        },
+        mistakes=_laid_out(worst),
+        other_mistakes=other_mistakes,
+        from_twins=gallery.from_twins,
+        caught=_laid_out(gallery.caught()),
+        seen=_laid_out(gallery.examples()),
+        findings=scores.findings and (wording.finding_lines(scores.findings), tables.finding_table(scores.findings)),
+        repeats=scores.repeats and wording.repeats_line(scores.repeats),
+        points=operating_points(model.name, evaluation),
+        changes=_changes(model.card),
+        kinds=tables.kind_table(scores) if scores.kinds else None,
         anomaly=wording.anomaly_line(evaluation),
         agreement=model.card.results.get("agreement"),
         targets=[
@@ -68,22 +84,38 @@ def write_report(
         if candidates
         else None,
         search=charts.swarm(search) if search else None,
-        faults={result.file: result.reason for result in faults[:_MAX_FAULTS]},
+        faults=faults,
         facts=describe(model),
         settings=model.card.settings,
     )
+
+
+def _laid_out(items: list[Item]) -> dict[str, Any] | None:
+    pairs = any(len(item.pictures) > 1 for item in items)
+    return {"cards": items, "layout": layout((item.pictures[0] for item in items), with_heat=pairs)} if items else None
+
+
+def _changes(card: Card) -> Table:
+    rows = [["time", "user", "note", "settings", "made from"]]
+    for change in card.changes:
+        settings = "; ".join(
+            f"{key.replace('_', ' ')} {', '.join(value) if isinstance(value, list | tuple) else value}"
+            for key, value in change.settings.items()
+        )
+        rows.append([change.time.replace("T", " "), change.user, change.note, settings, change.parent[:12]])
+    return rows
 
 
 def _target(model: Model, evaluation: Evaluation, column: int) -> dict[str, Any]:
     images = evaluation.images.labelled(column)
     target, truth = images.targets[column], images.truth[:, column]
     score = evaluation.scores.targets[target.name]
-    section: dict[str, Any] = dict.fromkeys(("classes", "chart", "errors", "with_trained"))
+    section: dict[str, Any] = dict.fromkeys(("classes", "chart", "errors", "with_trained", "interval", "limits"))
     section |= {"name": target.name, "score": score, "headlines": wording.headlines(evaluation.scores, target.name)}
     if evaluation.all_images is not evaluation.scores:
         section["with_trained"] = wording.headline(evaluation.all_images.targets[target.name])
     if isinstance(score, ClassScore):
-        section["classes"] = wording.class_table(score)
+        section["classes"] = tables.class_table(score)
         if score.average_precision is not None:
             risks, is_bad = images.risks(column), breaks_rule(target, truth) == 1
             band = model.card.thresholds.bands.get(target.name, Band())
@@ -93,11 +125,13 @@ def _target(model: Model, evaluation: Evaluation, column: int) -> dict[str, Any]
     videos = evaluation.parts.take(evaluation.parts.frames > 1).labelled(column)
     steady = (videos.truth[:, column], videos.predicted(column)) if videos.results else None
     section["chart"] = charts.predicted_against_true(target, (truth, images.predicted(column)), steady)
-    section["errors"] = _errors_by_range(images, column)
+    section["errors"] = _errors_by_range(model.card, images, column)
+    section["interval"] = wording.interval_line(score)
+    section["limits"] = tables.limit_table(score) if score.limits else None
     return section
 
 
-def _errors_by_range(images: Answers, column: int) -> Table:
+def _errors_by_range(card: Card, images: Answers, column: int) -> Table:
     """Bias and error over the range of the true value, which R² alone would hide."""
     truth = images.truth[:, column]
     errors = images.predicted(column) - truth
@@ -106,7 +140,9 @@ def _errors_by_range(images: Answers, column: int) -> Table:
     decimals = max(0, 2 - int(np.log10(np.abs(errors).mean() or 1) // 1))
     table = [["true value", "images", "mean error", "MAE"]]
     for inside in (ranges == place for place in np.unique(ranges)):
-        ends = dict.fromkeys(map(number, (truth[inside].min(), truth[inside].max())))
+        ends = dict.fromkeys(
+            measured(card, card.targets[column], end) for end in (truth[inside].min(), truth[inside].max())
+        )
         bias, error = errors[inside].mean(), np.abs(errors[inside]).mean()
         table.append([" to ".join(ends), f"{inside.sum():,}", f"{bias:+.{decimals}f}", f"{error:.{decimals}f}"])
     return table

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from linelens.data.dataset import Dataset
+from linelens.evaluation.against import Against
 from linelens.evaluation.answers import Answers
 from linelens.evaluation.scores import Scores
 from linelens.runtime.card import Card
@@ -26,5 +27,6 @@ class Scored:
     parts: Answers
     near_copies: int = 0
     """How many of those rows share an item, a video or a near copy with the training images."""
-    from_file: bool = False
-    """Whether the model file itself gave the results, and not its held-out twins."""
+    notes: tuple[str, ...] = ()
+    """What was left out or assumed when the data were read."""
+    against: Against | None = None

@@ -27,12 +27,30 @@ class ClassScore(Struct, tag_field="kind", tag="class"):
     """Classes here that the model never learned: each example is an error."""
 
 
+class OneLimit(Struct):
+    limit: float
+    beyond: int
+    """Labels beyond this limit."""
+    escapes: int
+    within: int
+    """Labels within all the target's limits."""
+    false_rejects: int
+    """Of those, the answers beyond this limit."""
+    sent_to_review: int
+    """Of those, the answers within it whose interval crosses it."""
+
+
 class ValueScore(Struct, tag_field="kind", tag="value"):
     count: int
     r2: float | None
     mae: float | None
     interval_coverage: float | None
     """The share of true values inside their 90% interval."""
+    interval_width: float | None = None
+    tolerance: float | None = None
+    """The distance between the limits, if there are two."""
+    limits: dict[str, OneLimit] = {}
+    """`lower` and `upper`."""
 
 
 class Rate(Struct):
@@ -55,6 +73,51 @@ class Parts(Struct):
     """Bad parts that passed. Faults count in none of the three rates."""
     false_rejects: Rate
     good_sent_to_review: Rate
+    allowed: int = 0
+    """The escapes whose defects were found, and passed by an `allow` rule."""
+
+
+class Matches(Struct):
+    marked: int
+    """Defects that the labels locate."""
+    found: int
+    matched: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+class FindingScores(Struct):
+    """Findings against the boxes, polygons and masks of the labels."""
+
+    images: int
+    """Those with marked defects, and the good ones."""
+    least_iou: float
+    class_and_box: Matches | None
+    """None if the model knows no defect class."""
+    box: Matches
+    """Whatever class the finding has."""
+    classes: dict[str, Matches]
+    rejected: int
+    """Rejected images with a marked defect."""
+    on_defect: int
+    """Those of them in which a finding touches a marked defect."""
+    surest_on_defect: int
+
+
+class Repeats(Struct):
+    """Attribute agreement: whether repeated shots of one part get one verdict."""
+
+    parts: int
+    shots: int
+    agreed: int
+    """Parts whose shots all got the same verdict."""
+    agreed_and_right: int
+    """Those of them that were good and passed, or bad and rejected."""
+    lower_bound_95: float
+    """On the share that agreed."""
+    kappa: float | None
+    """Fleiss' kappa: 1 is full agreement, and 0 is chance. None if every shot got the same verdict."""
 
 
 class Scores(Struct):
@@ -72,3 +135,5 @@ class Scores(Struct):
     """How well `anomaly` alone ranks bad images above good ones: 1 is perfect, and 0.5 is chance."""
     kinds: dict[str, dict[str, int]] = {}
     """The verdicts of the parts of each defect class."""
+    findings: FindingScores | None = None
+    repeats: Repeats | None = None

@@ -6,13 +6,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from linelens.data.dataset import Dataset
-from linelens.evaluation import metrics, wording
+from linelens.evaluation import metrics, summary, wording
 from linelens.evaluation.answers import Answers, breaks_rule, has_rule, per_image, per_part
 from linelens.evaluation.bounds import grouped_upper_bound
+from linelens.evaluation.places import finding_scores
+from linelens.evaluation.repeats import attribute_agreement
 from linelens.evaluation.scored import Scored
-from linelens.evaluation.scores import ClassScore, OneClass, Parts, Rate, Scores, ValueScore
+from linelens.evaluation.scores import ClassScore, OneClass, OneLimit, Parts, Rate, Scores, ValueScore
+from linelens.runtime.captions import tolerance
 from linelens.runtime.card import Card
 from linelens.runtime.result import VERDICTS, Result
 
@@ -23,37 +27,61 @@ class Evaluation(Scored):
     def __repr__(self) -> str:
         return f"<Evaluation: {' '.join(wording.conclusion(self))}>"
 
+    def _repr_html_(self) -> str:
+        return summary.as_html(summary.blocks(self))
+
     def as_dict(self) -> dict[str, Any]:
         """The figures, as JSON types. `all_images` is there when it differs from the headline."""
         figures: dict[str, Any] = {"basis": self.basis}
         figures |= {"conclusion": wording.conclusion(self), "warnings": wording.warnings(self)}
         figures |= msgspec.to_builtins(self.scores)
         figures |= {"images_trained_on": self.trained_on, "frames_of_videos_trained_on": self.beside_trained_frames}
+        figures["near_copies"] = self.near_copies
+        if self.against:
+            figures["against"] = self.against.as_dict() | {"conclusion": summary.comparison(self.against)}
         if self.all_images is not self.scores:
             figures["all_images"] = msgspec.to_builtins(self.all_images)
         return figures
 
     def summary(self) -> str:
         """The figures for a terminal, with the conclusion in plain words first."""
-        return wording.summary(self)
+        return summary.as_text(summary.blocks(self))
 
 
 def score(
-    card: Card, dataset: Dataset, results: Sequence[Result], *, known: np.ndarray | None = None, basis: str = ""
+    card: Card,
+    dataset: Dataset,
+    results: Sequence[Result],
+    *,
+    known: np.ndarray | None = None,
+    basis: str = "",
+    trained_groups: ArrayLike = (),
+    fingerprints: np.ndarray | None = None,
 ) -> Evaluation:
-    """Score one result per row of `dataset`. `known` marks the rows that the model was trained on."""
+    """Score one result per row of `dataset`.
+
+    `known` marks the rows that the model was trained on, and `trained_groups` are the groups of its training images.
+    With the rows' `fingerprints`, a copy of a picture does not count as a repeated shot.
+    """
     if len(results) != len(dataset):
         raise ValueError(f"There are {len(results)} results for {len(dataset)} rows.")
     known = np.zeros(len(dataset), bool) if known is None else np.asarray(known, bool)
-    beside = int((np.isin(dataset.parts, dataset.parts[known]) & ~known).sum())
+    beside = np.isin(dataset.parts, dataset.parts[known]) & ~known
+    near = np.isin(dataset.groups, np.union1d(trained_groups, dataset.groups[known])) & ~known & ~beside
+    pictures = np.arange(len(dataset)) if fingerprints is None else fingerprints
     images = per_image(card, dataset, results)
     parts = per_part(card, images, dataset.parts)
     headline = everything = _scores(card, images, parts)
     if known.any() and (~known & (images.verdicts != "fault")).any():
-        dataset, images = dataset.take(~known), images.take(~known)
+        dataset, images, pictures = dataset.take(~known), images.take(~known), pictures[~known]
         parts = per_part(card, images, dataset.parts)
         headline = _scores(card, images, parts)
-    return Evaluation(card, basis, headline, everything, int(known.sum()), beside, dataset, images, parts)
+    headline.findings = finding_scores(card, dataset, images)
+    if headline.parts:
+        firsts = np.unique(dataset.parts, return_index=True)[1]
+        headline.repeats = attribute_agreement(parts, np.where(parts.frames > 1, firsts, pictures[firsts]))
+    counts = int(known.sum()), int(beside.sum())
+    return Evaluation(card, basis, headline, everything, *counts, dataset, images, parts, int(near.sum()))
 
 
 def _scores(card: Card, images: Answers, parts: Answers) -> Scores:
@@ -112,13 +140,23 @@ def _class_score(answers: Answers, column: int, learned: tuple[str, ...]) -> Cla
 
 def _value_score(answers: Answers, column: int) -> ValueScore:
     truth, predicted = answers.truth[:, column], answers.predicted(column)
-    name = answers.targets[column].name
-    low, high = np.array([result.intervals[name] for result in answers.results]).reshape(-1, 2).T
+    target = answers.targets[column]
+    low, high = np.array([result.intervals[target.name] for result in answers.results]).reshape(-1, 2).T
+    within, let_through = breaks_rule(target, truth) == 0, np.isin(answers.verdicts, ("pass", "unjudged"))
+    limits = {}
+    for side, limit, edge, outwards in (("lower", target.low, low, -1), ("upper", target.high, high, 1)):
+        if limit is not None:
+            beyond, rejected, doubted = (outwards * (values - limit) > 0 for values in (truth, predicted, edge))
+            flags = beyond, beyond & let_through, within, within & rejected, within & doubted & ~rejected
+            limits[side] = OneLimit(limit, *(int(own.sum()) for own in flags))
     return ValueScore(
         count=len(truth),
         r2=_number(metrics.r2(truth, predicted)),
         mae=_number(metrics.mae(truth, predicted)),
         interval_coverage=_share((low <= truth) & (truth <= high)),
+        interval_width=float(np.mean(high - low)) if len(truth) else None,
+        tolerance=tolerance(target),
+        limits=limits,
     )
 
 
@@ -156,4 +194,5 @@ def count_verdicts(parts: Answers) -> Parts:
         escapes=rate("pass", bad),
         false_rejects=rate("reject", good),
         good_sent_to_review=rate("review", good),
+        allowed=sum(one.verdict == "pass" and one.check == "allow" for one in parts.take(bad).results),
     )

@@ -1,16 +1,14 @@
-"""An evaluation in plain words and small tables, shared by the terminal and the report."""
+"""An evaluation in plain words, shared by the terminal and the report."""
 
 import math
-import textwrap
 
-from linelens.core.layout import Table, aligned, counted, number, percent
+from linelens.core.layout import counted, number, percent
 from linelens.core.targets import can_pass
-from linelens.core.text import for_terminal
-from linelens.evaluation.bounds import parts_needed
+from linelens.evaluation.bounds import parts_needed, upper_bound
 from linelens.evaluation.scored import Scored
-from linelens.evaluation.scores import ClassScore, Parts, Rate, Scores, ValueScore
+from linelens.evaluation.scores import ClassScore, FindingScores, Parts, Rate, Repeats, Scores, ValueScore
 from linelens.runtime.card import Card
-from linelens.runtime.result import VERDICTS
+from linelens.runtime.checks.limits import COVERAGE
 
 _OUTCOMES = {
     "pass": "passed",
@@ -20,6 +18,7 @@ _OUTCOMES = {
     "fault": "unreadable",
 }
 _MAX_GOOD_STOPPED = 0.1
+_LEAST_COVERAGE = 0.8
 
 
 def conclusion(evaluation: Scored) -> list[str]:
@@ -42,6 +41,8 @@ def verdicts_in_words(card: Card, parts: Parts | None) -> list[str]:
     if passes and not any(parts.bad.values()):
         unmeasured = f"Escapes are unmeasured: no bad {parts.unit} was tested. Try the model on real defects."
         return [*lines, good, unmeasured, *_low_yield(parts)]
+    if parts.allowed:
+        bad += f" Of those that passed, {parts.allowed:,} had only findings that an --allow rule accepts."
     return [*lines, bad, good, *(_low_yield(parts) if passes else [])]
 
 
@@ -93,6 +94,11 @@ def warnings(evaluation: Scored) -> list[str]:
             f"The model was trained on other frames of the same videos as {evaluation.beside_trained_frames:,} of "
             "these. Expect less on new videos."
         )
+    if evaluation.near_copies:
+        lines.append(
+            f"{evaluation.near_copies:,} of these {scores.images:,} images share an item, a video or a near copy with "
+            "the training images, which flatters the figures. Expect less on new parts."
+        )
     if scores.faults:
         first = next(result for result in evaluation.images.results if result.verdict == "fault")
         lines.append(
@@ -102,7 +108,9 @@ def warnings(evaluation: Scored) -> list[str]:
     for name, target in scores.targets.items():
         if not target.count:
             lines.append(f"{name} could not be tested: no image that was judged has a label for it.")
-        elif isinstance(target, ClassScore):
+        elif isinstance(target, ValueScore):
+            lines += _interval_warnings(name, target)
+        else:
             if target.untested_classes:
                 lines.append(f"Classes of {name} that could not be tested: {', '.join(target.untested_classes)}.")
             if target.new_classes:
@@ -115,7 +123,50 @@ def warnings(evaluation: Scored) -> list[str]:
             f"There are few bad parts. Showing at most 10% escapes takes {parts_needed(0.1)} independent ones without "
             f"a miss, and 1% takes {parts_needed(0.01)}."
         )
+    return [*lines, *evaluation.notes]
+
+
+def _interval_warnings(name: str, score: ValueScore) -> list[str]:
+    lines, coverage = [], score.interval_coverage or 0.0
+    if coverage < _LEAST_COVERAGE and upper_bound(coverage * score.count, score.count) < COVERAGE:
+        lines.append(
+            f"Only {percent(coverage, 0)} of the true values of {name} lie inside their 90% interval. The model is "
+            "less exact on these parts than it claims, so one near a limit may pass. Train with parts like these."
+        )
+    if score.tolerance and (score.interval_width or 0) >= score.tolerance:
+        lines.append(f"The 90% interval of {name} is wider than its tolerance, so no part can pass.")
     return lines
+
+
+def interval_line(score: ValueScore) -> str:
+    width = score.interval_width or 0.0
+    share = score.tolerance and f": {percent(width / score.tolerance, 0)} of the tolerance, {number(score.tolerance)}"
+    return f"The 90% interval is {number(width, '.3g' if width < 100 else '.0f')} wide{share or ''}."
+
+
+def finding_lines(score: FindingScores) -> list[str]:
+    named, box = score.class_and_box, f"{number(score.box.f1, '.3f')} for the box alone"
+    both = f"{number(named.f1, '.3f')} for class and box, and " if named else ""
+    lines = [
+        f"Against {counted(score.box.marked, 'marked defect')} in {counted(score.images, 'image')}, the findings "
+        f"have an F1 of {both}{box}, at an overlap (IoU) of {score.least_iou:g}."
+    ]
+    if score.rejected:
+        lines.append(
+            f"A finding lies on the defect in {score.on_defect:,} of {counted(score.rejected, 'rejected image')} "
+            f"({percent(score.on_defect / score.rejected, 0)}), and the surest one does in {score.surest_on_defect:,}."
+        )
+    return lines
+
+
+def repeats_line(score: Repeats) -> str:
+    kappa = "" if score.kappa is None else f" Fleiss' kappa is {score.kappa:.2f}."
+    return (
+        f"Repeated shots: {counted(score.parts, 'group')} of one label, with {score.shots:,} shots. All shots got the "
+        f"same verdict in {score.agreed:,} ({percent(score.agreed / score.parts, 0)}; at least "
+        f"{math.floor(100 * score.lower_bound_95)}% with 95% confidence), and the right one in "
+        f"{score.agreed_and_right:,}.{kappa} This is attribute agreement if each group is one part."
+    )
 
 
 def headline(score: ClassScore | ValueScore, noun: str = "image") -> str:
@@ -139,65 +190,9 @@ def headlines(scores: Scores, name: str) -> list[str]:
     return [headline(scores.targets[name], "frame"), headline(scores.targets_per_video[name], "video")]
 
 
-def class_table(score: ClassScore) -> Table:
-    rows: Table = [["class", "images", "precision", "recall", "F1"]]
-    for name, one in score.classes.items():
-        rows.append(
-            [name, f"{one.count:,}", *(number(figure, ".4f") for figure in (one.precision, one.recall, one.f1))]
-        )
-    return rows
-
-
-def verdict_table(parts: Parts) -> Table:
-    kinds = {"good": parts.good, "bad": parts.bad} | (
-        {"unlabelled": parts.unlabelled} if any(parts.unlabelled.values()) else {}
-    )
-    shown = [v for v in VERDICTS if v in ("pass", "reject", "review") or any(row[v] for row in kinds.values())]
-    return [[f"{parts.unit}s", *shown], *([kind, *(f"{row[v]:,}" for v in shown)] for kind, row in kinds.items())]
-
-
-def kind_table(scores: Scores) -> Table:
-    """What became of each kind of defect. A part is caught if it is rejected or sent to review."""
-    rows: Table = [
-        ["defect", f"{scores.parts.unit if scores.parts else 'image'}s", "pass", "reject", "review", "caught"]
-    ]
-    for name, counts in scores.kinds.items():
-        shown = [counts[verdict] for verdict in ("pass", "reject", "review")]
-        caught = percent(1 - shown[0] / sum(shown), 0) if sum(shown) else "-"
-        rows.append([name, *(f"{count:,}" for count in (sum(counts.values()), *shown)), caught])
-    return rows
-
-
 def anomaly_line(evaluation: Scored) -> str:
     """Empty unless the model has an anomaly check, and there are both good and bad images."""
     auroc = evaluation.scores.anomaly_auroc
     if auroc is None or all(check.name != "anomaly" for check in evaluation.card.checks):
         return ""
     return f"The anomaly score has an image AUROC of {auroc:.4f}: 1 tells all bad images from good ones, 0.5 is chance."
-
-
-def summary(evaluation: Scored) -> str:
-    scores = evaluation.scores
-    sentences = conclusion(evaluation) + ([f"Tested on: {evaluation.basis.rstrip('.')}."] if evaluation.basis else [])
-    sentences += [f"Note: {warning}" for warning in warnings(evaluation)]
-    lines = [
-        line
-        for text in sentences
-        for line in textwrap.wrap(text, 116, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
-    ]
-    if scores.kinds and (len(scores.kinds) > 1 or not scores.targets):
-        lines += ["", *aligned(kind_table(scores), "  ")]
-    if ranking := anomaly_line(evaluation):
-        lines += ["", ranking]
-    for name, target in scores.targets.items():
-        if not target.count:
-            continue
-        lines += ["", *(f"{name}: {line}" for line in headlines(scores, name))]
-        if isinstance(target, ClassScore):
-            confusion: Table = [["true \\ predicted", *target.confusion]]
-            confusion += [[true, *map(str, row.values())] for true, row in target.confusion.items()]
-            lines += [*aligned(class_table(target), "  "), "", *aligned(confusion, "  ")]
-    if evaluation.all_images is not scores and scores.targets:
-        lines += ["", "With the images that the model was trained on:"]
-        lines += [f"  {name}: {headline(target)}" for name, target in evaluation.all_images.targets.items()]
-    return "\n".join(map(for_terminal, lines))

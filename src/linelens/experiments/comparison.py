@@ -11,6 +11,7 @@ from linelens.core.targets import Target, is_mixed
 from linelens.core.threads import available_cores
 from linelens.evaluation import charts, pages
 from linelens.evaluation.scores import ClassScore, Scores
+from linelens.evaluation.tables import OUTCOMES, outcomes
 from linelens.experiments.rows import Outcome
 from linelens.experiments.tables import Row
 from linelens.networks.registry import family_of
@@ -58,6 +59,18 @@ def _columns(target: Target, alone: bool) -> list[_Column]:
     return [_Column(f"{target.name}_{key}", heading, form, read, target.name) for key, heading, form, read in figures]
 
 
+def _verdict_counts(scores: Scores) -> dict[str, Cell]:
+    if not (parts := scores.parts):
+        return {}
+    return {
+        "bad_parts": parts.escapes.out_of,
+        "escapes": parts.escapes.count,
+        "good_parts": parts.false_rejects.out_of,
+        "false_rejects": parts.false_rejects.count,
+        "good_sent_to_review": parts.good_sent_to_review.count,
+    }
+
+
 def _cell(value: Any) -> Cell:
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -87,12 +100,23 @@ class Comparison:
     def _copies(self) -> int:
         return max((done.all_images.images - done.scores.images for done in self._done.values()), default=0)
 
+    @property
+    def _choices(self) -> Table:
+        """What each row that has a model file would do on a line."""
+        rows = [
+            [entry.row.name, *outcomes(entry.outcome.scores.parts), entry.model_file]
+            for entry in self.entries
+            if entry.outcome and entry.model_file
+        ]
+        return [["", *OUTCOMES, "model file"], *rows]
+
     def records(self) -> list[dict[str, Cell]]:
         """The rows of the CSV file."""
         records = []
         for entry in self.entries:
             record: dict[str, Cell] = {"name": entry.row.name}
             if done := entry.outcome:
+                record |= _verdict_counts(done.scores)
                 record |= {column.key: column.of(done.scores) for column in self._figures}
                 record |= {"ms_per_frame": done.latency_ms, "training_s": round(done.seconds, 1)}
                 if self._copies:
@@ -104,11 +128,9 @@ class Comparison:
 
     def summary(self) -> str:
         """The table for a terminal."""
-        headings = ["", *(f"{column.target} {column.heading}" for column in self._figures), "ms/frame", "training s"]
         failures = [f"{entry.row.name} failed: {entry.error}" for entry in self.entries if entry.error]
-        return "\n".join(
-            [*aligned([headings, *self._table(lambda done: done.scores)]), *aligned([[f] for f in failures])]
-        )
+        choices = [*aligned(self._choices), ""] if self._choices[1:] else []
+        return "\n".join([*choices, *aligned(self._table(lambda done: done.scores)), *aligned([[f] for f in failures])])
 
     def write_csv(self, path: Path) -> None:
         records = self.records()
@@ -125,7 +147,7 @@ class Comparison:
             Path(__file__).with_name("templates") / "comparison.html",
             data=self.data,
             notes=self.notes,
-            columns=self._figures,
+            choices=self._choices,
             table=self._table(lambda done: done.scores),
             copies=self._copies,
             with_copies=self._table(lambda done: done.all_images),
@@ -154,7 +176,8 @@ class Comparison:
         )
 
     def _table(self, scores: Callable[[Outcome], Scores]) -> Table:
-        return [
+        headings = ["", *(f"{column.target} {column.heading}" for column in self._figures), "ms/frame", "training s"]
+        return [headings] + [
             [
                 name,
                 *(number(column.of(scores(done)), column.form) for column in self._figures),

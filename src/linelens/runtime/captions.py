@@ -15,11 +15,11 @@ def tolerance(target: Target) -> float | None:
     return None if target.low is None or target.high is None else target.high - target.low
 
 
-def measured(card: Card, target: Target, value: float, sign: str = "") -> str:
+def measured(card: Card, target: Target, value: float) -> str:
     """A value with enough digits for a hundredth of its tolerance, or else a tenth of the model's margin of error."""
     step = (tolerance(target) or 10 * card.thresholds.margins.get(target.name, 0.0) or abs(value) / 10 or 100) / 100
     decimals = 0 if target.count and float(value).is_integer() else max(0, -math.floor(math.log10(step) + 1e-6))
-    return f"{value:{sign}.{decimals}f}"
+    return f"{value:.{decimals}f}"
 
 
 def _chance(share: float) -> str:

@@ -38,6 +38,8 @@ class Explanation:
     """(agents, steps, 5): each window's x, y, width and height, then that agent's probability of a defect."""
     seen_share: float = 0.0
     """The share of the crop that was read at the network's full resolution."""
+    bit_depth: int | None = field(default=None, repr=False)
+    """The depth that was stated for the image, if any."""
 
     @classmethod
     def of(cls, result: Result, graph: Graph, pixels: np.ndarray, prepared: np.ndarray) -> "Explanation":
@@ -63,7 +65,7 @@ class Explanation:
         """The source image as RGB uint8."""
         if self.pixels is None:
             raise FrameError(f"There is no picture to draw on: {self.result.reason}.")
-        return to_display(self.pixels, self.card.view)
+        return to_display(self.pixels, self.card.view, self.bit_depth)
 
     def overlay(self, target: str | None = None) -> np.ndarray:
         """The source image as RGB uint8, with findings, paths and the heat of `target` (by default, the deciding one).

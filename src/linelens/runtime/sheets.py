@@ -7,8 +7,9 @@ import numpy as np
 
 from linelens.core.text import for_terminal
 from linelens.frames.opencv import opencv
-from linelens.runtime.describe import told
+from linelens.runtime.captions import answer
 from linelens.runtime.explain import Explanation
+from linelens.runtime.result import ANOMALY
 
 cv2 = opencv()
 _PAPER, _INK = 255, (27, 35, 48)
@@ -61,7 +62,10 @@ def panel(explanation: Explanation, note: str = "") -> np.ndarray:
     if explanation.paths.size:
         note = f"{note} {explanation.seen_share:.1%} seen in windows".strip()
     tiles = [_tile(picture, note, size_hw)]
-    tiles += [_tile(explanation.overlay(name), f"{name}: {told(result, name)}", size_hw) for name in result.outputs]
+    card = explanation.card
+    tiles += [_tile(explanation.overlay(one.name), answer(card, result, one), size_hw) for one in card.targets]
+    if ANOMALY in explanation.heat.keys() - result.outputs.keys():
+        tiles.append(_tile(explanation.overlay(ANOMALY), f"anomaly score {result.anomaly:.2f}", size_hw))
     if len(picture) > _CLOSE_UP_FROM * size_hw[0]:
         tiles.append(_close_up(picture, explanation.peak_xy(), size_hw))
     row = np.hstack(tiles)
