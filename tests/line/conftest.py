@@ -3,7 +3,6 @@ from contextlib import ExitStack
 import pytest
 from line.rig import PATIENT, Plc, Process, Web
 
-import linelens
 from linelens.line.config import load_config
 from linelens.line.service import running
 
@@ -28,7 +27,7 @@ def start(tmp_path, model_path, cleanup):
         defaults |= {name: {"port": 0} for name in ("modbus", "opcua") if name in sections}
         config = load_config(**{name: defaults.get(name, {}) | sections.get(name, {}) for name in defaults | sections})
         stack = cleanup.enter_context(ExitStack())
-        line = stack.enter_context(running(linelens.load(model, threads=1), config))
+        line = stack.enter_context(running(model, config, threads=1))
         stack.callback(lambda: line.background.crashed and pytest.fail("a thread of the monitor crashed"))
         line.web, line.stop = stack.enter_context(Web(line.url)), stack.close
         if "modbus" in sections:

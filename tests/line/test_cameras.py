@@ -186,7 +186,7 @@ def test_jpegs_that_were_held_up_do_not_serve_a_later_trigger(mjpeg, start):
     line = start(source=mjpeg.source | {"delay_ms": 0}, modbus={})
     line.web.at_least(10)
     hold.set()
-    until(lambda: time.perf_counter() - line.monitor.source._fresh > 0.5)
+    until(lambda: time.perf_counter() - line.monitor.sources[0]._fresh > 0.5)
     line.plc.trigger(1)
     released.set()
     assert line.plc.collect().verdict == REJECT

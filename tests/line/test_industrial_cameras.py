@@ -105,7 +105,7 @@ def test_a_model_trained_on_raw_bayer_frames_gets_them_raw(basler, start, tmp_pa
     model = write_model(tmp_path / "raw.onnx", view=View(size_hw=SIZE_HW, source_hw=SIZE_HW, bayer="rggb"))
     line, shots = start(model=model, source=with_features(basler, PixelFormat="BayerRG8")), []
     assert line.web.at_least(1)[0]["level"] == pytest.approx(GOOD, abs=3)
-    line.monitor.source.deliver = shots.append
+    line.monitor.sources[0].deliver = shots.append
     assert until(lambda: shots)[0].frame.pixels.shape == SIZE_HW
 
 
@@ -118,8 +118,8 @@ def test_basler_takes_one_frame_per_trigger_and_a_failed_grab_is_a_fault(basler,
         return line.plc.collect().verdict
 
     assert [inspect(1), inspect(2)] == [PASS, REJECT]
-    line.monitor.source._camera.ForceFailedBufferCount.Value = 1
-    line.monitor.source._camera.ForceFailedBuffer.Execute()
+    line.monitor.sources[0]._camera.ForceFailedBufferCount.Value = 1
+    line.monitor.sources[0]._camera.ForceFailedBuffer.Execute()
     assert inspect(3) == FAULT
     assert inspect(4) in (PASS, REJECT)
     assert [record["part_id"] for record in line.web.results()] == ["1", "2", "3", "4"]
@@ -170,7 +170,7 @@ def test_two_cameras_share_a_driver_and_one_restarts_without_the_other(viky, sta
 def test_a_genicam_frame_that_is_lost_or_incomplete_is_a_fault(viky, start):
     line = start(source=viky)
     line.web.at_least(1)
-    acquirer, calls = line.monitor.source._acquirer, itertools.count()
+    acquirer, calls = line.monitor.sources[0]._acquirer, itertools.count()
     fetch = acquirer.try_fetch
 
     def lossy(**options):

@@ -55,7 +55,7 @@ def test_a_file_from_before_the_trigger_does_not_serve_it(start, folder):
     (folder / "earlier.png").write_bytes(image(GOOD))
     line.plc.trigger(1)
     line.web.at_least(1)
-    until(lambda: line.monitor.source._scanned > line.monitor.handshake._awaited.opened)
+    until(lambda: line.monitor.sources[0]._scanned > line.monitor.handshake._awaited.opened)
     assert line.plc.read()[:2] == (0, 1)
     (folder / "later.png").write_bytes(image(BAD))
     assert line.plc.collect().verdict == REJECT
@@ -120,7 +120,7 @@ def test_the_heartbeat_and_ready_stop_with_the_judging_loop(start, monkeypatch):
     monkeypatch.setattr("linelens.line.monitor._STALLED_S", 0.5)
     line = start(modbus={})
     line.plc.wait("heartbeat")
-    with line.monitor.inbox._lock:  # holds the judging loop
+    with line.monitor.camera().inbox._lock:  # holds the judging loop
         stalled = until(lambda: not (state := line.plc.read()).ready and state)
         assert {line.plc.read().heartbeat for _ in range(200)} == {stalled.heartbeat}
     until(lambda: line.plc.read().heartbeat != stalled.heartbeat)
@@ -152,7 +152,7 @@ def half_sent(line, body):
     """An upload that has begun, and lacks its last byte."""
     with closing(HTTPConnection(urlsplit(line.url).netloc, timeout=60)) as upload:
         upload.request("POST", "/predict", body[:-1], {"Content-Length": str(len(body))})
-        until(lambda: line.monitor.uploads.expected)
+        until(lambda: line.monitor.camera().uploads.expected)
         yield upload
 
 
@@ -197,7 +197,7 @@ def share_line(start, folder, monkeypatch):
     """A hot folder whose files' times are not trusted."""
     monkeypatch.setattr(hot_folder, "_SCAN_WAIT_S", 60)
     line = start(folder, modbus={})
-    line.monitor.source._is_local = False
+    line.monitor.sources[0]._is_local = False
     line.plc.wait("ready")
     return line
 
@@ -220,7 +220,7 @@ def test_a_weld_holds_a_file_that_a_slow_listing_finds(share_line, folder, monke
     released.set()
     line.web.at_least(1)
     seen = time.perf_counter()
-    until(lambda: line.monitor.source._scanned > seen)
+    until(lambda: line.monitor.sources[0]._scanned > seen)
     (folder / "second.png").write_bytes(image(GOOD))
     line.web.at_least(2)
     line.plc.write(3, 0)
@@ -235,7 +235,7 @@ def test_a_weld_waits_for_a_file_that_a_later_one_overtakes(share_line, folder):
     line.web.at_least(1)
     line.plc.write(3, 0)
     shut = time.perf_counter()
-    until(lambda: line.monitor.source._scanned > shut)
+    until(lambda: line.monitor.sources[0]._scanned > shut)
     (folder / "next.png").write_bytes(image(GOOD))
     line.web.at_least(2)
     (folder / "slow.png").write_bytes(image(BAD))
@@ -261,7 +261,9 @@ def weld(line, meanwhile=lambda: None):
 
 def test_a_dropped_frame_keeps_a_weld_from_passing(weld_line):
     assert weld(weld_line) == PASS
-    assert weld(weld_line, lambda: weld_line.monitor.inbox.drop(1, "the camera's frame numbers skip", 0)) == FAULT
+    assert (
+        weld(weld_line, lambda: weld_line.monitor.camera().inbox.drop(1, "the camera's frame numbers skip", 0)) == FAULT
+    )
     assert "dropped" in weld_line.web.results("weld")[-1]["reason"]
     assert weld(weld_line) == PASS
 

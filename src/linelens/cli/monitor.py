@@ -10,13 +10,15 @@ from linelens.core.errors import SettingsError, needs_extra
 
 
 def monitor(
-    model: options.ModelFile,
+    model: Annotated[
+        Path | None, typer.Argument(metavar="MODEL", help="The model file. Leave it out if --config lists products.")
+    ] = None,
     source: Annotated[
         str | None,
         typer.Argument(
             metavar="SOURCE",
-            help="A folder to watch, a video to replay, rtsp://HOST/PATH, usb:0 or basler[:SERIAL]. "
-            "Without one, images come by POST /predict.",
+            help="A folder to watch, a video to replay, rtsp://HOST/PATH, http://HOST/PATH, usb:0, basler[:SERIAL] "
+            "or genicam[:SERIAL]. Without one, images come by POST /predict.",
         ),
     ] = None,
     port: Annotated[int | None, typer.Option(help="Port of the page; 0 picks a free one. [default: 8000]")] = None,
@@ -29,12 +31,12 @@ def monitor(
     once: Annotated[bool, typer.Option("--once", help="Replay once, then exit.")] = False,
     threads: options.Threads = None,
     bit_depth: options.BitDepth = None,
+    bayer: options.Bayer = None,
 ) -> None:
     """Judge a camera's frames as they come, with a live page, a history, and verdicts for a PLC."""
     with needs_extra("line"):
         from linelens.line.config import load_config
         from linelens.line.service import run
-    from linelens.runtime.model import load
 
     settings = load_config(
         config,
@@ -44,10 +46,11 @@ def monitor(
             "loop": loop or None,
             "replay": replay or once or None,
             "bit_depth": bit_depth,
+            "bayer": bayer,
         },
         http={"host": host, "port": port},
         history={"folder": str(history.absolute()) if history else None},
     )
-    if once and (settings.source.loop or not settings.source.address):
+    if once and any(each.loop or not each.address for each in settings.sources):
         raise SettingsError("--once needs a video or a folder to replay, and no --loop.")
-    raise typer.Exit(run(load(model, threads=threads, bit_depth=settings.source.bit_depth), settings, until_ended=once))
+    raise typer.Exit(run(model, settings, threads=threads, until_ended=once))

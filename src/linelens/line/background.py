@@ -3,14 +3,20 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 log = logging.getLogger("linelens")
 _JOIN_S = 10.0
+
+
+def run_loop(work: Coroutine[Any, Any, Value]) -> Value:
+    """`asyncio.run` on a selector loop. Windows' default loop closes a listening port after a few reset connections."""
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(work)
 
 
 class Background:
@@ -55,7 +61,7 @@ class Background:
                     raise
                 started.set_exception(error)
 
-        self.start(name, lambda: asyncio.run(hold()))
+        self.start(name, lambda: run_loop(hold()))
         return started.result()
 
     def close(self) -> None:

@@ -18,9 +18,12 @@ class Inbox:
         self._max_bytes = max_mb * 1e6
         self._shots: deque[Shot] = deque()
         self._bytes = self._received = self._judged = self._dropped = 0
-        self._complete_until = self.last_drop = -math.inf
-        self.expected: dict[object, float] = {}
-        """The `taken` of each upload or file that has begun to come. Later ones may overtake it."""
+        self._in_hand: list[Shot] = []
+        self.last_drop = -math.inf
+        self.complete_until = -math.inf
+        """Every frame taken before this moment has been put, or is expected."""
+        self.expected: dict[object, Shot] = {}
+        """A stand-in for each upload or file that has begun to come. Later ones may overtake it."""
         self._lock = threading.Lock()
         self._filled, self._emptied = threading.Condition(self._lock), threading.Condition(self._lock)
 
@@ -52,26 +55,25 @@ class Inbox:
         with self._lock:
             self._append(Shot(Frame(None, fault=problem), time.perf_counter(), is_event=True))
 
-    def caught_up(self, moment: float) -> None:
-        """State that every frame taken before `moment` has been put."""
-        self._complete_until = moment
-
-    def owes(self, since: float, until: float) -> bool:
-        """Whether a frame that was taken in this span is expected or queued."""
-        moments = list(self.expected.values())  # first, since a frame is queued before it ceases to be expected
+    def coming(self) -> list[Shot]:
+        """The frames that are expected, queued or being judged."""
+        expected = list(self.expected.values())  # first, since a frame is queued before it ceases to be expected
         with self._lock:
-            moments += [shot.taken for shot in self._shots]
-        return any(since <= moment < until for moment in moments)
+            return [*expected, *self._in_hand, *self._shots]
 
-    def take(self, limit: int, timeout_s: float) -> tuple[list[Shot], float]:
-        """Up to `limit` shots, and the moment before which no frame remains to be taken."""
+    def take(self, limit: int, timeout_s: float) -> list[Shot]:
+        """Up to `limit` shots. They count as waiting until `mark_judged`."""
         with self._lock:
             if not self._shots:
                 self._filled.wait(timeout_s)
-            shots = [self._shots.popleft() for _ in range(min(limit, len(self._shots)))]
+            self._in_hand = shots = [self._shots.popleft() for _ in range(min(limit, len(self._shots)))]
             self._bytes -= sum([shot.size for shot in shots])
             self._emptied.notify_all()
-            return shots, -math.inf if self._shots else self._complete_until
+            return shots
+
+    def mark_offered(self) -> None:
+        """The handshake has been shown the shots that were taken last."""
+        self._in_hand = []
 
     def mark_judged(self, shots: list[Shot]) -> None:
         with self._lock:
@@ -94,5 +96,5 @@ class Inbox:
             self._append(Shot(Frame(None), taken, is_event=True))
         gap = self._shots[-1]
         gap.dropped += count
-        gap.taken, gap.arrived = max(gap.taken, taken), time.perf_counter()
+        gap.taken, gap.listed, gap.arrived = min(gap.taken, taken), max(gap.latest, taken), time.perf_counter()
         gap.frame.fault = f"{gap.dropped} dropped frame{'s' if gap.dropped > 1 else ''}: {why}"

@@ -2,11 +2,13 @@
 
 import math
 import time
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from linelens.core.errors import SettingsError
 from linelens.frames.frame import Frame
 from linelens.runtime.model import Model
 from linelens.runtime.result import Result
@@ -18,6 +20,7 @@ Kind = Literal["frame", "view", "part", "weld", "event"]
 An `event` is a lost source, a run of dropped frames or a picture too many.
 """
 PART_KINDS = ("part", "weld")
+MAX_PART_ID = 200
 
 
 @dataclass(slots=True)
@@ -42,6 +45,11 @@ class Shot:
     """A hot-folder file and its signature, which are stored in one transaction with this shot's result."""
     reply: "Callable[[Inspection], None] | None" = None
     """Called with the outcome, once the history has taken or refused it."""
+
+    @property
+    def latest(self) -> float:
+        """The latest moment at which the picture can have begun to come."""
+        return max(self.taken, self.listed)
 
     @property
     def size(self) -> int:
@@ -71,7 +79,27 @@ class Inspection:
         stamp = provenance(
             self.id, self.time, self.kind, self.part_id, checksum, self.camera, self.product, result.check
         )
-        return self.model.rows.record(result) | stamp
+        return stamped(self.model.rows.record(result), stamp)
+
+
+def stamped(row: dict[str, Any], stamp: dict[str, Cell]) -> dict[str, Any]:
+    """A row with its `provenance`. A target named `product` or `camera` keeps its field."""
+    return row | {f"linelens_{name}" if name in row else name: value for name, value in stamp.items()}
+
+
+def clean_part_id(text: str) -> str:
+    """An upload's part id, without the spaces around it. Raises SettingsError."""
+    part_id = text.strip()
+    if len(part_id) > MAX_PART_ID:
+        raise SettingsError(f"A part id has up to {MAX_PART_ID} characters, and this one has {len(part_id)}.")
+    for place, character in enumerate(part_id, 1):
+        if not character.isprintable():
+            name = unicodedata.name(character, "control character").lower()
+            raise SettingsError(
+                f"Character {place} of the part id is a {name} (U+{ord(character):04X}). "
+                "Remove it, or write a plain space."
+            )
+    return part_id
 
 
 def provenance(

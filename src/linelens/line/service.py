@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from operator import itemgetter
+from pathlib import Path
 
 from linelens.core.console import say
 from linelens.line.background import Background, log
@@ -16,10 +17,10 @@ from linelens.line.config import Config
 from linelens.line.history.store import History
 from linelens.line.monitor import Monitor
 from linelens.line.plc import PROTOCOLS, protocol_module
+from linelens.line.station import Station, load_models
 from linelens.line.status import frame_counts
 from linelens.line.web.app import build_app
 from linelens.line.web.server import WebServer
-from linelens.runtime.model import Model
 
 
 @dataclass
@@ -34,11 +35,14 @@ class Line:
 
 
 @contextmanager
-def running(model: Model, config: Config) -> Iterator[Line]:
+def running(model: Path | None, config: Config, threads: int | None = None) -> Iterator[Line]:
+    """`model` is None where the settings list products."""
     with ExitStack() as stack:
+        models = load_models(config, model, threads)
         history = History(config.history.folder)
         stack.callback(history.close)
-        monitor, background, ports = Monitor(model, config, history), Background(), {}
+        monitor = Monitor(Station(config, history, models), config, history)
+        background, ports = Background(), {}
         web = WebServer(build_app(monitor), config.http)
         stack.callback(monitor.finish)
         stack.callback(background.close)
@@ -58,7 +62,7 @@ class _Console(logging.Handler):
             say(self.format(record))
 
 
-def run(model: Model, config: Config, *, until_ended: bool = False) -> int:
+def run(model: Path | None, config: Config, *, threads: int | None = None, until_ended: bool = False) -> int:
     """Run as this process's one job until a signal comes or, if asked, a replay has ended. Returns the exit code."""
     logging.basicConfig(handlers=[_Console(logging.INFO)], level=logging.ERROR, format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
@@ -66,10 +70,12 @@ def run(model: Model, config: Config, *, until_ended: bool = False) -> int:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
-    with running(model, config) as line:
+    with running(model, config, threads) as line:
         monitor = line.monitor
         gc.freeze()  # or each full collection would walk all that was imported, and stall the line meanwhile
-        say(f"Judging {monitor.source.name if monitor.source else 'uploads'} with {monitor.model.name}.")
+        for name, camera in monitor.cameras.items():
+            models = dict.fromkeys(product.slots[name].model.name for product in monitor.station.products)
+            say(camera.says(f"Judging {camera.source.name if camera.source else 'uploads'} with {', '.join(models)}."))
         say(f"History: {config.history.folder}")
         for protocol, port in line.ports.items():
             say(f"{PROTOCOLS[protocol].title}: {f'port {port}' if isinstance(port, int) else port}")
@@ -84,4 +90,4 @@ def run(model: Model, config: Config, *, until_ended: bool = False) -> int:
 
 def _is_drained(monitor: Monitor) -> bool:
     is_published = not monitor.mqtt or not monitor.mqtt.backlog or bool(monitor.mqtt.problem)
-    return bool(monitor.source and monitor.source.ended and not monitor.inbox.counts()["waiting"] and is_published)
+    return all(source.ended for source in monitor.sources) and not frame_counts(monitor)["waiting"] and is_published

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from linelens.line.entry import Entry
+from linelens.line.inspection import Inspection
 from linelens.line.monitor import Monitor
 
 _UNACKNOWLEDGED_S = 5.0
@@ -11,32 +11,40 @@ _DROP_ALARM_S = 30.0
 
 
 def frame_counts(monitor: Monitor) -> dict[str, int]:
-    """Of the source and the uploads together."""
-    counts = [inbox.counts() for inbox in {monitor.inbox, monitor.uploads}]
+    """Of all sources and uploads together."""
+    counts = [loop.inbox.counts() for loop in monitor.loops]
     return {name: sum(each[name] for each in counts) for name in counts[0]}
+
+
+def _link_problem(monitor: Monitor) -> str:
+    return "; ".join(monitor.handshake.link_problems.copy().values())
 
 
 def alarms(monitor: Monitor) -> dict[str, str]:
     """Every alarm by name; empty where all is well."""
-    source, mqtt, handshake = monitor.source, monitor.mqtt, monitor.handshake
+    mqtt, handshake, cameras = monitor.mqtt, monitor.handshake, monitor.cameras.values()
     plc = ""
-    if handshake.outputs().overrun:
+    if unreachable := _link_problem(monitor):
+        plc = unreachable
+    elif handshake.outputs().overrun:
         plc = "overrun: a trigger came before the last result was acknowledged"
     elif handshake.unacknowledged_s() > _UNACKNOWLEDGED_S:
         plc = "the PLC has not acknowledged the last result"
-    is_dropping = time.perf_counter() - monitor.inbox.last_drop < _DROP_ALARM_S
+    is_dropping = any(time.perf_counter() - camera.inbox.last_drop < _DROP_ALARM_S for camera in cameras)
     return {
-        "source": source.problem if source else "",
+        "source": "; ".join(camera.problem for camera in cameras if camera.problem),
         "storage": monitor.history.problem or ("images cannot be saved" if monitor.images.unwritable else ""),
         "dropped": "frames are being dropped" if is_dropping else "",
         "plc": plc,
+        "pairing": handshake.pairing_alarm(),
+        "product": monitor.station.problem,
         "mqtt": f"MQTT: {mqtt.problem}; {mqtt.backlog} results wait" if mqtt and mqtt.problem else "",
         **monitor.live.alarms(),
     }
 
 
 def health(monitor: Monitor) -> dict[str, Any]:
-    obstacle = monitor.obstacle()
+    obstacle = monitor.obstacle() or _link_problem(monitor) or monitor.station.problem
     return {
         "ready": not obstacle,
         "reason": obstacle,
@@ -46,7 +54,7 @@ def health(monitor: Monitor) -> dict[str, Any]:
     }
 
 
-def _shown(entry: Entry | None) -> dict[str, Any] | None:
+def _shown(entry: Inspection | None) -> dict[str, Any] | None:
     if entry is None:
         return None
     result = entry.result
@@ -55,8 +63,8 @@ def _shown(entry: Entry | None) -> dict[str, Any] | None:
     return {"result": entry.record(), **answers, "has_image": has_image, "age_s": time.time() - entry.time}
 
 
-def status(monitor: Monitor, latest: Entry | None) -> dict[str, Any]:
-    model, source = monitor.model, monitor.source
+def status(monitor: Monitor, latest: Inspection | None) -> dict[str, Any]:
+    model, source = monitor.model, next(iter(monitor.sources), None)
     return {
         **health(monitor),
         **monitor.live.summary(),

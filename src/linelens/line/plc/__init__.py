@@ -20,7 +20,7 @@ class Protocol(NamedTuple):
 PROTOCOLS = {
     "opcua": Protocol("OPC UA"),
     "modbus": Protocol("Modbus"),
-    "s7": Protocol("Siemens S7", extra="s7"),
+    "s7": Protocol("Siemens S7", extra="siemens"),
     "logix": Protocol("Logix", extra="logix"),
 }
 """By the name of the table and of the module."""

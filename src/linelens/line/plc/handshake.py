@@ -1,23 +1,23 @@
 """The PLC handshake, which knows no protocol.
 
-A rising trigger or gate opens a Request and empties the result block. `offer` and `expire` decide each
-request exactly once. The monitor stores the decision and only then calls `post`, which fills the block.
+A rising trigger or gate opens a request and empties the result block. The pairer decides each request exactly once.
+The recorder stores the decision and only then calls `post`, which fills the block.
 """
 
 import asyncio
-import math
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol
 
-from linelens.core.targets import Target
+from linelens.line.camera import Camera
 from linelens.line.config import PlcConfig
-from linelens.line.inspection import Inspection
-from linelens.runtime.model import Model
-from linelens.runtime.per_file import FileTally
-from linelens.runtime.result import Result
+from linelens.line.inspection import Inspection, Shot
+from linelens.line.pairing.pairer import Pairer
+from linelens.line.pairing.request import Decision, Request
+from linelens.line.station import Product, Station
 
 VERDICT_CODES = {"pass": 1, "reject": 2, "review": 3, "unjudged": 4, "fault": 5}
 """0 is "no result", so zeroed registers never mean pass."""
@@ -32,8 +32,13 @@ class Block:
     number: int = 0
     part_id: int = 0
     values: tuple[float, ...] = ()
-    """Two per target: the class's number from 1 and its confidence, or the value and half its interval."""
+    """Two per target, camera after camera: a class's number from 1 and its confidence, or a value and its margin."""
     reason: str = ""
+    findings: int = 0
+    """Of all cameras together."""
+    largest: float = 0.0
+    """The length of the longest finding, in mm or in pixels."""
+    product: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,62 +50,50 @@ class Outputs:
     block: Block
 
 
-@dataclass(slots=True)
-class Request:
-    """One trigger, or one opening of the gate."""
-
-    number: int
-    part_id: int
-    opened: float
-    deadline: float
-    tally: FileTally | None = None
-    """A weld's frames so far; None for a trigger."""
-    closed: float = math.inf
-    last_frame: float | None = None
-    fault: str = ""
-
-    def fail(self, reason: str) -> None:
-        self.fault = self.fault or reason
+class OnRequest(Protocol):
+    def __call__(self, *, wants_picture: bool) -> None:
+        """Called after each edge of Trigger or Gate that counts, outside the handshake's lock."""
 
 
-Decision = tuple[Request, Inspection]
-
-
-def _values(entry: Inspection) -> tuple[float, ...]:
-    result, values = entry.result, []
-    for target in entry.model.card.targets if result.outputs else ():
-        answer = result.outputs[target.name]
-        if isinstance(answer, str):
-            values += [target.classes.index(answer) + 1.0, result.confidence[target.name]]
-        else:
-            values += [answer, result.intervals[target.name][1] - answer]
-    return tuple(values)
+def _block(decision: Decision) -> Block:
+    request, answer = decision.request, decision.answer.result
+    results = [] if answer.verdict == "fault" else decision.results
+    values: list[float] = []
+    for slot, result in zip(request.product.slots.values(), results, strict=False):
+        for target in slot.model.card.targets:
+            output = result.outputs[target.name]
+            if isinstance(output, str):
+                values += [target.classes.index(output) + 1.0, result.confidence[target.name]]
+            else:
+                values += [output, result.intervals[target.name][1] - output]
+    lengths = [finding.length for result in results for finding in result.findings]
+    return Block(
+        valid=True,
+        verdict=VERDICT_CODES[answer.verdict],
+        number=request.number,
+        part_id=request.part_id,
+        values=tuple(values),
+        reason=answer.reason,
+        findings=min(len(lengths), 0x7FFF),
+        largest=max(lengths, default=0.0),
+        product=request.product.number,
+    )
 
 
 class Handshake:
     """Its methods may be called from any thread."""
 
     def __init__(
-        self,
-        config: PlcConfig,
-        model: Callable[[], Model],
-        obstacle: Callable[[], str],
-        on_request: Callable[[bool], None],
-        owes: Callable[[float, float], bool],
-        *,
-        streaming: bool,
+        self, config: PlcConfig, station: Station, pairer: Pairer, obstacle: Callable[[], str], on_request: OnRequest
     ) -> None:
-        """`obstacle` says why no part can be inspected now, if so. `on_request` is told whether it is a trigger.
-
-        `owes` says whether a frame that was taken between two moments has yet to be offered.
-        A `streaming` source runs freely, so a pause in its frames is a hole in a weld.
-        """
-        self._config, self._model, self._obstacle, self._on_request = config, model, obstacle, on_request
-        self._owes, self._streaming = owes, streaming
+        """`obstacle` says why no part can be inspected now, if so."""
+        self._config, self._station, self._pairer = config, station, pairer
+        self._obstacle, self._on_request = obstacle, on_request
         self._lock = threading.Lock()
-        self.inputs = {"part_id": 0, "trigger": 0, "gate": 0, "acknowledge": 0}
+        self.inputs = {"part_id": 0, "trigger": 0, "gate": 0, "acknowledge": 0, "product": 0}
+        self.link_problems: dict[str, str] = {}
+        """By protocol: why a PLC that the monitor connects to cannot be reached."""
         self._gate_seen_shut = False
-        self._undecided: list[Request] = []
         self._awaited: Request | None = None
         self._block = Block()
         self._overrun = False
@@ -111,23 +104,36 @@ class Handshake:
         self._watchers: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
 
     @property
-    def targets(self) -> Sequence[Target]:
-        return self._model().card.targets
+    def products(self) -> Sequence[Product]:
+        return self._station.products
 
     @property
     def target_count(self) -> int:
-        return len(self.targets)
+        """The most targets that any product has, over all its cameras."""
+        return max(len(product.targets) for product in self.products)
 
     @property
     def busy(self) -> bool:
         return self._awaited is not None
 
+    @property
+    def is_hurried(self) -> bool:
+        """Whether the PLC is waiting for a verdict now, which under an open gate it is not."""
+        request = self._awaited
+        return request is not None and not (request.is_weld and self.inputs["gate"])
+
     def unacknowledged_s(self) -> float:
         return time.perf_counter() - self._posted if self._block.valid else 0.0
 
+    def pairing_alarm(self) -> str:
+        """Which picture is owed or was one too many, if any."""
+        with self._lock:
+            return self._pairer.alarm(time.perf_counter())
+
     def outputs(self) -> Outputs:
         with self._lock:
-            ready = not (self.busy or self._block.valid or self.inputs["gate"] or self._obstacle())
+            is_free = not (self.busy or self._block.valid or self.inputs["gate"])
+            ready = is_free and not (self._obstacle() or self._pairer.holds_ready(time.perf_counter()))
             return Outputs(ready, self.busy, self._overrun, self._heartbeat, self._block)
 
     def watch(self) -> asyncio.Event:
@@ -136,150 +142,85 @@ class Handshake:
         self._watchers.append((asyncio.get_running_loop(), changed))
         return changed
 
-    def beat(self) -> None:
-        """Count the heartbeat up, at most ten times a second. Only the judging loop calls this."""
-        if (now := time.perf_counter()) - self._beaten >= 0.1:
+    def beat(self, turned: float) -> None:
+        """Count the heartbeat up, at most ten times a second, if every judging loop has `turned` since the last."""
+        if turned > self._beaten and (now := time.perf_counter()) - self._beaten >= 0.1:
             self._beaten, self._heartbeat = now, (self._heartbeat + 1) % 65536
             self._notify()
 
-    def write(self, **levels: int) -> None:
-        """Take the inputs of one write by the PLC, and act on their edges."""
-        now, opened = time.perf_counter(), []
+    def write(self, *, doubt: str = "", **levels: int) -> int:
+        """Take the inputs of one write by the PLC, and act on their edges. Returns the latest request's number.
+
+        With a `doubt`, the request that this write opens, or the weld that it ends, is a fault for that reason.
+        """
         with self._lock:
-            rose = {name for name, level in levels.items() if level and not self.inputs[name]}
-            self.inputs |= levels
+            now, before = time.perf_counter(), self.inputs
+            self.inputs = before | levels
+            rose = {name for name, level in levels.items() if level and not before[name]}
+            if self.inputs["product"] != before["product"]:
+                self._station.follow_plc(self.inputs["product"])
             if "acknowledge" in rose and self._block.valid:
                 self._block, self._overrun = Block(), False
             if levels.get("gate") == 0:
                 self._gate_seen_shut = True
-                self._shut_gate(now)
-            for signal in sorted(rose & {"gate", "trigger"}):
-                opened.append(self._open(now, is_weld=signal == "gate"))
-        for request in opened:
-            if not request.fault:
-                self._on_request(request.tally is None)
+                self._pairer.shut_gate(now, doubt)
+            opened = [self._open(now, doubt, is_weld=name == "gate") for name in sorted(rose & {"gate", "trigger"})]
+            number, has_shut = self._number, before["gate"] and not self.inputs["gate"]
+        if opened or has_shut:
+            self._on_request(wants_picture=any(not (each.is_weld or each.fault) for each in opened))
         self._notify()
+        return number
 
-    def offer(self, entries: Sequence[Inspection], complete_until: float) -> list[Decision]:
-        """Show newly judged entries, in order. No frame taken before `complete_until` is still to come."""
+    def products_of(self, shots: Sequence[Shot]) -> list[Product | None]:
+        """Which product each shot is to be judged as; None while the PLC asks for an unknown one."""
         with self._lock:
-            if not self._undecided:
-                return []
-            request = self._undecided[-1]
-            if request.fault or time.perf_counter() > request.deadline:
-                return []
-            if request.tally is None:
-                answer = self._serve_trigger(request, entries)
-            else:
-                answer = self._serve_gate(request, request.tally, entries, complete_until)
-            if answer is None:
-                return []
-            self._undecided.pop()
-            return [(request, answer)]
+            current = None if self._station.problem else self._station.product
+            if len(self.products) == 1:
+                return [current] * len(shots)
+            return [self._pairer.product_of(shot) or current for shot in shots]
 
-    def miss(self, taken: float, reason: str) -> None:
+    def offer(self, camera: Camera, inspections: list[Inspection]) -> list[Inspection]:
+        """Show a camera's newly judged pictures, in order. Returns what is to be stored without a decision."""
+        with self._lock:
+            return self._pairer.offer(camera, inspections, time.perf_counter())
+
+    def miss(self, camera: Camera, taken: float, reason: str) -> None:
         """Fail the weld that a lost frame belongs to."""
         with self._lock:
-            for request in self._undecided:
-                if request.tally is not None and request.opened <= taken < request.closed:
-                    request.fail(reason)
+            self._pairer.miss(camera, taken, reason)
 
-    def expire(self, reason: str = "") -> list[Decision]:
-        """Decide, as faults, the requests that failed or ran out of time; with a `reason`, all of them."""
-        now = time.perf_counter()
+    def decisions(self, reason: str = "") -> list[Decision]:
+        """The requests that have their answer now. With a `reason`, all of them, as faults."""
         with self._lock:
-            for request in self._undecided:
-                if reason or now > request.deadline:
-                    request.fail(reason or self._too_late(request))
-            failed = [request for request in self._undecided if request.fault]
-            self._undecided = [request for request in self._undecided if not request.fault]
-        return [(request, self._answer(request, Result("fault", request.fault))) for request in failed]
+            return self._pairer.decisions(time.perf_counter(), reason)
 
-    def post(self, request: Request, entry: Inspection) -> None:
+    def post(self, decision: Decision) -> None:
         """Show a stored decision to the PLC, unless a later trigger has overtaken it."""
-        result = entry.result
-        block = Block(
-            True, VERDICT_CODES[result.verdict], request.number, request.part_id, _values(entry), result.reason
-        )
+        block = _block(decision)
         with self._lock:
-            if request is self._awaited:
+            if decision.request is self._awaited:
                 self._awaited, self._block, self._posted = None, block, time.perf_counter()
         self._notify()
 
-    def _open(self, now: float, *, is_weld: bool) -> Request:
+    def _open(self, now: float, doubt: str, *, is_weld: bool) -> Request:
         self._number = self._number % 0xFFFF_FFFF + 1
-        request = Request(self._number, self.inputs["part_id"], now, now + self._config.deadline_ms / 1000)
+        allowed_s = self._config.max_gate_s if is_weld else self._config.deadline_ms / 1000
+        product = self._station.product
+        if unknown := self._station.problem:
+            product = Product(self.inputs["product"], "", product.slots)
+        request = Request(self._number, self.inputs["part_id"], product, is_weld, now, now + allowed_s)
         if self.busy or self._block.valid:
             self._overrun = True
             self.overruns += 1
             request.fail("overrun: the previous result was not acknowledged")
-            for earlier in self._undecided:
+            for earlier in self._pairer.undecided:
                 earlier.fail("overrun: the next part came before this one's result")
-        request.fail(self._obstacle())
-        if is_weld:
-            request.tally, request.deadline = FileTally(self._model().card), now + self._config.max_gate_s
-            if not self._gate_seen_shut:
-                request.fail("the gate may have opened before the monitor started: write 0 to it before the first weld")
-        self._undecided.append(request)
+        request.fail(doubt or unknown or self._obstacle())
+        if is_weld and not self._gate_seen_shut:
+            request.fail("the gate may have opened before the monitor started: write 0 to it before the first weld")
+        self._pairer.open(request)
         self._awaited, self._block = request, Block()
         return request
-
-    def _shut_gate(self, now: float) -> None:
-        for request in self._undecided:
-            if request.tally is not None and request.closed == math.inf:
-                request.closed, request.deadline = now, now + self._config.deadline_ms / 1000
-
-    def _serve_trigger(self, request: Request, entries: Sequence[Inspection]) -> Inspection | None:
-        for entry in entries:
-            if entry.shot and entry.shot.taken >= request.opened and entry.part_id in ("", str(request.part_id)):
-                entry.kind, entry.part_id = "part", str(request.part_id)
-                return entry
-        return None
-
-    def _serve_gate(
-        self, request: Request, tally: FileTally, entries: Sequence[Inspection], complete_until: float
-    ) -> Inspection | None:
-        has_later_frame = False
-        for entry in entries:
-            if (shot := entry.shot) is None:
-                continue
-            # A frame that came after the gate opened may belong to the weld, so it counts.
-            if (shot.arrived if self._streaming else max(shot.taken, shot.listed)) < request.opened:
-                continue
-            if shot.is_event:
-                # Until a later frame has come, even one dated after the gate shut may stand for frames from before.
-                if shot.taken < request.closed or not has_later_frame:
-                    request.fail(entry.result.reason)
-            elif shot.taken >= request.closed:
-                has_later_frame = True
-            else:
-                if shot.taken >= request.opened:
-                    self._cover(request, shot.taken)
-                entry.part_id = str(request.part_id)
-                tally.add(entry.result)
-        is_over = has_later_frame or complete_until >= request.closed
-        if not is_over or self._owes(request.opened, request.closed):
-            return None
-        if request.last_frame is None:
-            request.fail("no frame was taken while the gate was open")
-        self._cover(request, request.closed)
-        return self._answer(request, Result("fault", request.fault) if request.fault else tally.close().result)
-
-    def _cover(self, request: Request, moment: float) -> None:
-        gap_ms = 1000 * (moment - (request.last_frame or request.opened))
-        if self._streaming and gap_ms > self._config.max_gap_ms:
-            request.fail(f"the camera gave no frame for {gap_ms:.0f} ms of the weld")
-        request.last_frame = moment
-
-    def _answer(self, request: Request, result: Result) -> Inspection:
-        return Inspection(
-            result, self._model(), "part" if request.tally is None else "weld", part_id=str(request.part_id)
-        )
-
-    def _too_late(self, request: Request) -> str:
-        if request.tally is not None and request.closed == math.inf:
-            return f"the gate stayed open for more than {self._config.max_gate_s:g} s"
-        return f"no result within the deadline of {self._config.deadline_ms:g} ms"
 
     def _notify(self) -> None:
         for loop, changed in self._watchers:

@@ -5,6 +5,7 @@ import ipaddress
 import struct
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,12 +19,12 @@ from linelens.line.background import log
 from linelens.line.config import LOOPBACK, Port, Section, is_loopback, require
 from linelens.line.plc.handshake import Handshake
 
-SIGNALS = {2: "trigger", 3: "gate", 4: "acknowledge"}
+SIGNALS = {2: "trigger", 3: "gate", 4: "acknowledge", 5: "product"}
 """By register. The part id is in registers 0 and 1."""
-INPUT_COUNT = 5
-OUTPUTS_AT, OUTPUT_COUNT = 100, 122
+INPUT_COUNT = 6
+OUTPUTS_AT, OUTPUT_COUNT = 100, 126
 MAX_TARGETS = 28
-"""As many as fit, with the rest of the outputs, into one Modbus read."""
+"""As many as fit, with the rest of the result block, into one Modbus read."""
 _HOLD_S = 0.004
 _REGISTER_FUNCTIONS = (3, 4, 6, 16, 22, 23)
 
@@ -63,17 +64,19 @@ class Registers:
 
     def _inputs(self) -> list[int]:
         inputs = self._handshake.inputs
-        return list(self._words("I3H", inputs["part_id"], *(inputs[name] for name in SIGNALS.values())))
+        return list(self._words("I4H", inputs["part_id"], *(inputs[name] for name in SIGNALS.values())))
 
     def _outputs(self) -> list[int]:
         outputs = self._handshake.outputs()
         block = outputs.block
+        values = [*block.values, *[0.0] * (2 * MAX_TARGETS - len(block.values))]
         words = self._words(
-            f"6H2I{len(block.values)}f",
+            f"6H2I{len(values)}fHfH",
             *(outputs.ready, outputs.busy, outputs.overrun, outputs.heartbeat),
-            *(block.valid, block.verdict, block.number, block.part_id, *block.values),
+            *(block.valid, block.verdict, block.number, block.part_id, *values),
+            *(block.findings, block.largest, block.product),
         )
-        return [*words, *[0] * (OUTPUT_COUNT - len(words))]
+        return list(words)
 
     def _write(self, address: int, values: Sequence[int]) -> None:
         words = self._inputs()
@@ -138,6 +141,10 @@ class _Server(ModbusTcpServer):
         self.allowed = config.networks()
         self.last_refused = ""
 
+    def init_setup_connect_listen(self, host: str, port: int) -> None:
+        # pymodbus insists on SO_REUSEADDR, which on Windows lets a second monitor take the same port.
+        self.call_create = partial(self.loop.create_server, self.handle_new_connection, host, port)
+
     def callback_new_connection(self) -> ServerRequestHandler:
         return _Connection(self, None, None, None)
 
@@ -146,7 +153,9 @@ class _Server(ModbusTcpServer):
 async def serve(handshake: Handshake, config: Settings, _folder: Path) -> AsyncIterator[int]:
     """Serve every unit id, and yield the port."""
     if (target_count := handshake.target_count) > MAX_TARGETS:
-        raise SettingsError(f"Modbus has room for {MAX_TARGETS} targets, and this model has {target_count}.")
+        raise SettingsError(
+            f"Modbus has room for {MAX_TARGETS} targets of one part, and the models have {target_count}."
+        )
     blocks = [
         SimData(0, count=INPUT_COUNT, datatype=DataType.REGISTERS),
         SimData(OUTPUTS_AT, count=OUTPUT_COUNT, datatype=DataType.REGISTERS, readonly=True),

@@ -2,8 +2,7 @@
 
 import asyncio
 import hmac
-import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,19 +10,23 @@ from typing import Any, cast
 
 from asyncua import Server, ua
 from asyncua.common.callback import CallbackType, ServerItemCallback
-from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.user_managers import UserManager
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from linelens.core.errors import SettingsError
-from linelens.core.targets import Target
 from linelens.line.config import LOOPBACK, Port, Section, is_loopback, require
+from linelens.line.plc.certificate import own_certificate
 from linelens.line.plc.handshake import Handshake
 
 NAMESPACE = "urn:linelens"
 _APPLICATION = "urn:linelens:monitor"
-_INPUTS = {"PartId": "part_id", "Trigger": "trigger", "Gate": "gate", "Acknowledge": "acknowledge"}
+_INPUTS = {
+    "PartId": "part_id",
+    "Trigger": "trigger",
+    "Gate": "gate",
+    "Acknowledge": "acknowledge",
+    "Product": "product",
+}
 _Type = ua.VariantType
 
 
@@ -62,13 +65,18 @@ class _Users(UserManager):
 class Variables:
     """Mirrors the handshake into the address space."""
 
-    def __init__(self, server: Server, namespace: int, handshake: Handshake, targets: Sequence[Target]) -> None:
+    def __init__(self, server: Server, namespace: int, handshake: Handshake) -> None:
         self._server, self._namespace, self._handshake = server, namespace, handshake
-        self._value_names = [
-            f"Values.{target.name}{suffix}"
-            for target in targets
-            for suffix in ("", ".Confidence" if target.is_class else ".Margin")
-        ]
+        self._value_names = {
+            product.number: [
+                f"Values.{name}{suffix}"
+                for name, target in product.targets
+                for suffix in ("", ".Confidence" if target.is_class else ".Margin")
+            ]
+            for product in handshake.products
+        }
+        self._zeros = {name: 0.0 for names in self._value_names.values() for name in names}
+        self._value_count = 2 * handshake.target_count
         self._shown: dict[str, ua.Variant] = {}
         self._lock = asyncio.Lock()
 
@@ -76,15 +84,20 @@ class Variables:
         """In an order in which a subscriber never has ResultValid true beside another result's fields."""
         outputs = self._handshake.outputs()
         block = outputs.block
-        values = list(block.values or [0.0] * len(self._value_names))
+        values = [*block.values, *[0.0] * (self._value_count - len(block.values))]
+        named = self._zeros | dict(zip(self._value_names.get(block.product, ()), block.values, strict=False))
         whole = [float(number) for number in (block.valid, block.verdict, block.number, block.part_id, *values)]
+        whole += [float(block.findings), block.largest, float(block.product)]
         fields = {
             "Result": ua.Variant(whole, _Type.Double),
             "ResultNumber": ua.Variant(block.number, _Type.UInt32),
             "ResultPartId": ua.Variant(block.part_id, _Type.UInt32),
             "Verdict": ua.Variant(block.verdict, _Type.UInt16),
             "Reason": ua.Variant(block.reason, _Type.String),
-            **{name: ua.Variant(value, _Type.Double) for name, value in zip(self._value_names, values, strict=True)},
+            **{name: ua.Variant(value, _Type.Double) for name, value in named.items()},
+            "Findings": ua.Variant(block.findings, _Type.UInt16),
+            "LargestFinding": ua.Variant(block.largest, _Type.Double),
+            "ResultProduct": ua.Variant(block.product, _Type.UInt16),
             "Overrun": ua.Variant(outputs.overrun, _Type.Boolean),
         }
         valid = {"ResultValid": ua.Variant(block.valid, _Type.Boolean)}
@@ -96,7 +109,8 @@ class Variables:
 
     async def create(self) -> None:
         parent = await self._server.nodes.objects.add_object(self._id("LineLens"), f"{self._namespace}:LineLens")
-        inputs = {name: ua.Variant(0, _Type.UInt32) if name == "PartId" else ua.Variant(False) for name in _INPUTS}
+        inputs = {name: ua.Variant(False) for name in _INPUTS}
+        inputs |= {"PartId": ua.Variant(0, _Type.UInt32), "Product": ua.Variant(0, _Type.UInt16)}
         self._shown = self._outputs()
         for name, value in (inputs | self._shown).items():
             node = await parent.add_variable(self._id(name), ua.QualifiedName(name, self._namespace), value)
@@ -137,12 +151,7 @@ async def _secure(server: Server, config: Settings, folder: Path) -> None:
     """A password needs encryption, and so a certificate: the user's, or one made and kept in `folder`."""
     certificate, key = config.certificate, config.private_key
     if config.username and not certificate:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        certificate, key = folder / "certificate.der", folder / "private-key.pem"
-        uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-        await setup_self_signed_certificate(
-            key, certificate, _APPLICATION, socket.gethostname(), uses, {"organizationName": "linelens"}
-        )
+        certificate, key = own_certificate(folder, _APPLICATION, config.host)
     policies = [] if config.username else [ua.SecurityPolicyType.NoSecurity]
     if certificate and key:
         await server.load_certificate(certificate)
@@ -163,7 +172,7 @@ async def serve(handshake: Handshake, config: Settings, folder: Path) -> AsyncIt
     server.set_server_name("linelens")
     await server.set_application_uri(_APPLICATION)
     server.set_endpoint(f"opc.tcp://{f'[{config.host}]' if ':' in config.host else config.host}:{config.port}")
-    variables = Variables(server, await server.register_namespace(NAMESPACE), handshake, handshake.targets)
+    variables = Variables(server, await server.register_namespace(NAMESPACE), handshake)
     await variables.create()
     try:
         await _secure(server, config, folder / "opcua")

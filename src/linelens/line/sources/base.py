@@ -9,7 +9,8 @@ from abc import ABC, abstractmethod
 from linelens.frames.view import View
 from linelens.line.background import log
 from linelens.line.config import SourceConfig
-from linelens.line.inbox import Inbox, Shot
+from linelens.line.inbox import Inbox
+from linelens.line.inspection import Shot
 
 _CONNECTING = "the source has not given an image yet"
 _RETRY_S = 1.0
@@ -35,13 +36,17 @@ class Source(ABC):
     """The keys of its table in the TOML file."""
     streaming = True
     """Whether frames come at their own pace, without pause, wanted or not."""
+    writes_files = False
+    """Whether a picture may come well after it was taken, and overtake another."""
 
     def __init__(self, config: SourceConfig, view: View) -> None:
-        self.config, self.view, self.grey = config, view, view.channels == 1
+        self.config, self.view, self.grey = config, view, view.reads_grey
         self.name = without_secrets(config.address)
         self.inbox = Inbox(config.queue_mb)
         self.problem = _CONNECTING
         self.ended = False
+        self.backlog = 0
+        """How many pictures from before the start have yet to be judged."""
         self._last_sign = math.inf
         self._lock = threading.Lock()
 
@@ -52,8 +57,8 @@ class Source(ABC):
     def trigger(self) -> None:  # noqa: B027
         """The PLC wants a frame. A running camera has nothing to do."""
 
-    def open_gate(self) -> None:  # noqa: B027
-        """The PLC has begun a weld."""
+    def expect(self) -> None:  # noqa: B027
+        """The PLC has raised Trigger or Gate, even if in vain, or has dropped Gate."""
 
     def run(self, stop: threading.Event) -> None:
         self._last_sign = time.perf_counter()
@@ -70,7 +75,7 @@ class Source(ABC):
 
     def idle(self, complete_until: float) -> None:
         """All is well, and every frame taken before that moment has been delivered."""
-        self.inbox.caught_up(complete_until)
+        self.inbox.complete_until = complete_until
         self.alive()
 
     def alive(self) -> None:

@@ -48,7 +48,7 @@ class _Pending:
 class HotFolder(Source):
     """Judges each version of each file once. Files wait on disk, so none is dropped, moved or deleted."""
 
-    streaming = False
+    streaming, writes_files = False, True
 
     def __init__(self, config: SourceConfig, history: History, view: View) -> None:
         super().__init__(config, view)
@@ -63,15 +63,12 @@ class HotFolder(Source):
         self._scanned = self._triggered = self._newest_taken = -math.inf
         self._wanted, self._scan_done = threading.Event(), threading.Condition()
 
-    def trigger(self) -> None:
+    def expect(self) -> None:
         """Scan now, so that a file written right after the trigger can be told from those before it."""
         self._triggered = now = time.perf_counter()
         self._wanted.set()
         with self._scan_done:
             self._scan_done.wait_for(lambda: self._scanned >= now, _SCAN_WAIT_S)
-
-    def open_gate(self) -> None:
-        self.trigger()
 
     def read(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -105,7 +102,9 @@ class HotFolder(Source):
             if (handled := self._handled.get(path)) is None or handled.stamp != stamp:
                 old = before.get(path) or _Pending(stamp, *self._dated(stamp, now), now, vanished)
                 self._pending[path] = old if old.stamp == stamp else replace(old, stamp=stamp, changed=now, tried=False)
-        self.inbox.expected = {path: pending.taken for path, pending in self._pending.items()}
+        self.inbox.expected = {
+            path: Shot(Frame(None), pending.taken, listed=pending.listed) for path, pending in self._pending.items()
+        }
         if stamps:  # a share that has dropped looks like an empty folder
             self._forget(self._handled.keys() - stamps.keys())
         with self._scan_done:

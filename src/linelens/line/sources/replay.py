@@ -13,7 +13,7 @@ from linelens.frames.sources import find_files, read_frames
 from linelens.frames.view import View
 from linelens.line.background import log
 from linelens.line.config import SourceConfig
-from linelens.line.inbox import Shot
+from linelens.line.inspection import Shot
 from linelens.line.sources.base import Source
 
 _STILLS_PER_S = 5.0

@@ -101,7 +101,7 @@ def _add_live_routes(app: FastAPI, monitor: Monitor) -> None:
     async def swap_model(request: Request, name: Annotated[str, Query(max_length=200)] = "uploaded.onnx") -> Response:
         """Run the model file in the body from the next frame on. A bad file is refused, and the old model stays."""
         data = await uploads.read_body(request, _MAX_MODEL_MB)
-        model = await asyncio.to_thread(monitor.slot.swap, data, for_terminal(name))
+        model = await asyncio.to_thread(monitor.station.slot().swap, data, for_terminal(name))
         return _json({"name": model.name, "model_checksum": model.checksum})
 
 

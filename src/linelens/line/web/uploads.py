@@ -97,7 +97,7 @@ class Uploads:
             else:
                 async with self._decoders:
                     frame = await asyncio.to_thread(monitor.model.read, body)
-            if not monitor.uploads.put(
+            if not monitor.camera().uploads.put(
                 Shot(frame, taken, part_id=part_id or None, encoded=body, reply=answer.set_result)
             ):
                 raise HTTPException(503, "The queue is full. Send the image again.", {"Retry-After": "1"})

@@ -1,0 +1,104 @@
+"""One camera's account of pictures owed and pictures too many."""
+
+import math
+from collections import deque
+
+from linelens.line.camera import Camera
+from linelens.line.config import PlcConfig
+from linelens.line.inspection import Shot
+from linelens.line.pairing.request import Request
+
+WARY_PARTS = 20
+"""After anything amiss, this many parts in a row wait for a second picture before they get their verdict."""
+_ALARM_S = 15.0
+_LONGEST_FIRST_DELAY_S = 0.5
+_EARLY_S = 0.05
+
+
+class Account:
+    """Each request is owed one picture, and pictures pay the debts in order.
+
+    Pictures without names can be told apart by their order alone. So Ready stays down while one is owed, and
+    after each one until a second would have come too. That is why no error carries on to the next part.
+    """
+
+    def __init__(self, camera: Camera, config: PlcConfig, wary_parts: int) -> None:
+        self._camera, self._late_s = camera, config.late_s
+        self._debts: list[Request] = []
+        self._delays_s: deque[float] = deque(maxlen=WARY_PARTS)
+        self._first_delay_s = min(config.deadline_ms / 2000, _LONGEST_FIRST_DELAY_S)
+        self._settles = self._alarm_ends = -math.inf
+        self._wary_parts = wary_parts
+        self._alarm = ""
+        self.by_name = bool(camera.config.part_id_pattern)
+        """Whether the latest picture named its part. Then none is taken for another, and Ready need not wait."""
+
+    @property
+    def _slowest_s(self) -> float:
+        return max(self._delays_s, default=self._first_delay_s)
+
+    def owed(self, now: float) -> str:
+        """Which picture of an earlier part may still come and be taken for the next, if any."""
+        if self._debts:
+            patience_s = self._late_s + self._slowest_s
+            self._debts = [debt for debt in self._debts if now < debt.decided + patience_s]
+        late = None if self.by_name else next((debt for debt in self._debts if debt.fault), None)
+        return self._camera.says(f"the picture of part {late.part_id} has not come yet") if late else ""
+
+    def holds_ready(self, now: float) -> bool:
+        return bool(self.owed(now)) or (now < self._settles and not self.by_name)
+
+    def alarm(self, now: float) -> str:
+        return self.owed(now) or (self._alarm if now < self._alarm_ends else "")
+
+    def charge(self, request: Request) -> None:
+        request.fail(self.owed(request.opened))
+        if self.holds_ready(request.opened):
+            if request.is_weld:
+                request.fail(self._camera.says("the gate opened while pictures of the last part were still coming"))
+            self._wary_parts = max(self._wary_parts, 1)
+        self._debts.append(request)
+
+    def close(self, request: Request) -> None:
+        """The request has its answer."""
+        if request in self._debts and not self.by_name:
+            self._wary_parts = WARY_PARTS
+        elif not request.fault:
+            self._wary_parts = max(self._wary_parts - 1, 0)
+
+    def pay(self, shot: Shot) -> Request | None:
+        """The request that this picture was owed to, if any."""
+        self.by_name = shot.part_id is not None
+        owners = [debt for debt in self._debts if debt.may_own(shot)]
+        paid = owners if self.by_name else owners[:1]
+        self._debts = [debt for debt in self._debts if debt not in paid]
+        if paid and (paid[-1].fault or not paid[-1].is_weld):
+            self._settle(max(shot.arrived, paid[-1].opened + self._slowest_s))
+        return paid[-1] if paid else None
+
+    def verdict_due(self, request: Request, shot: Shot) -> float:
+        """Until when the request that got this picture must watch for a second one."""
+        delay_s = shot.arrived - request.opened
+        is_early = not self.by_name and delay_s < min(self._delays_s, default=0.0) - _EARLY_S
+        self._delays_s.append(delay_s)
+        return self._settles if self._wary_parts or is_early else -math.inf
+
+    def note_surplus(self, request: Request, shot: Shot) -> str:
+        """A picture came that nobody owed, after this request. Returns the alarm that it raises, if any."""
+        if request.is_weld:
+            if shot.arrived > request.closed + self._late_s:
+                return ""
+            self._settle(shot.arrived)
+            alarm = "" if request.fault else f"a picture came after the end of weld {request.part_id}"
+        else:
+            self._wary_parts = WARY_PARTS
+            self._settle(shot.arrived + (0.0 if self.by_name else self._slowest_s))
+            is_counted = self.by_name and request.decided == math.inf  # it counts towards the verdict
+            alarm = "" if is_counted else f"a picture too many came for part {request.part_id}"
+        if alarm:
+            self._alarm = alarm = self._camera.says(f"{alarm}: check that part")
+            self._alarm_ends = shot.arrived + _ALARM_S
+        return alarm
+
+    def _settle(self, moment: float) -> None:
+        self._settles = max(self._settles, moment + self._camera.quiet_s)
