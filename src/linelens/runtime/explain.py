@@ -2,8 +2,8 @@
 
 import base64
 import html
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from linelens.runtime import overlay
 from linelens.runtime.captions import caption, sized
 from linelens.runtime.card import Card
 from linelens.runtime.findings import SAW_DEFECT
-from linelens.runtime.graph import Graph
 from linelens.runtime.heat import full_colour, heat_maps
 from linelens.runtime.result import ANOMALY, Result
 
@@ -41,20 +40,17 @@ class Explanation:
     bit_depth: int | None = field(default=None, repr=False)
     """The depth that was stated for the image, if any."""
 
-    @classmethod
-    def of(cls, result: Result, graph: Graph, pixels: np.ndarray, prepared: np.ndarray) -> "Explanation":
-        """Gather the evidence for the result of an image, from its source `pixels` and the network's input."""
-        details = graph.details(prepared)
-        heat = heat_maps(graph.card, result, details)
-        explanation = cls(result, graph.card, pixels, heat, details.get("anomaly_map"), seen_share=1.0)
+    def gather(self, details: Mapping[str, np.ndarray], input_hw: tuple[int, ...]) -> None:
+        """Take the evidence from the graph's outputs for a network input of that size."""
+        self.heat = heat_maps(self.card, self.result, details)
+        self.anomaly_map, self.seen_share = details.get("anomaly_map"), 1.0
         if "windows" in details:
-            left, top, width, height = explanation._crop_xywh()
-            across, down = width / prepared.shape[1], height / prepared.shape[0]
+            left, top, width, height = self._crop_xywh()
+            across, down = width / input_hw[1], height / input_hw[0]
             paths = details["windows"] * (across, down, across, down, 1) + (left, top, 0, 0, 0)
-            explanation.paths = paths.astype(np.float32)
+            self.paths = paths.astype(np.float32)
             inside = _corners(paths).reshape(-1, 4).clip((left, top) * 2, (left + width, top + height) * 2)
-            explanation.seen_share = _covered_area(inside) / (width * height)
-        return explanation
+            self.seen_share = _covered_area(inside) / (width * height)
 
     @property
     def boxes_xyxy(self) -> np.ndarray:
@@ -115,15 +111,6 @@ class Explanation:
         if name not in names:
             raise SettingsError(f"The model has no target {name!r}, only {names}.{did_you_mean(name, names)}")
         return name
-
-
-def explain(model: Any, image: Any) -> Explanation:
-    """Judge one image and gather the evidence. An image that cannot be judged gives a `fault`, not an exception."""
-    frame = image if hasattr(image, "fault") else model.read(image)
-    result = model.judge([frame])[0]
-    if frame.pixels is None or result.verdict == "fault":
-        return Explanation(result, model.card)
-    return Explanation.of(result, model.graph, frame.pixels, model.prepare(frame))
 
 
 def _corners(windows: np.ndarray) -> np.ndarray:

@@ -119,7 +119,10 @@ class Model:
         result = self.judge([frame])[0]
         if frame.pixels is None or result.verdict == "fault":
             return Explanation(result, self.card)
-        return Explanation.of(result, self.graph, frame.pixels, self.prepare(frame))
+        explanation = Explanation(result, self.card, frame.pixels, bit_depth=self.bit_depth)
+        prepared = self.prepare(frame)
+        explanation.gather(self.graph.details(prepared), prepared.shape)
+        return explanation
 
     def warm_up(self) -> None:
         """Do the set-up that would otherwise delay the first few images of a line."""
