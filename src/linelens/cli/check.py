@@ -1,5 +1,6 @@
 """`linelens check`: audit a dataset."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -17,15 +18,17 @@ def check(
     group: options.Group = None,
     good: options.Good = None,
     all_good: Annotated[bool, typer.Option("--all-good", help="Every image shows a good part.")] = False,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="A table's code page, such as cp1252.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The labels' code page, such as gbk.")] = None,
+    bayer: options.Bayer = None,
     as_json: options.Json = False,
 ) -> None:
-    """Audit a dataset: unreadable files, classes, sizes, duplicates and conflicting labels.
+    """Audit a dataset: unreadable files, labels, copies, and backgrounds that give the labels away.
 
     The exit code is 1 if a file is unreadable.
     """
     from linelens.data.audit import audit
     from linelens.data.columns import UnclearColumnsError
+    from linelens.data.dataset import Caution
     from linelens.data.describe import describe
     from linelens.data.read import read_dataset
 
@@ -37,7 +40,9 @@ def check(
             raise
         say(f"{unclear}\nChecking with those settings.")
         dataset = read(targets=unclear.targets, group=unclear.group)
-    found = audit(dataset)
+        caution = Caution(f"Not ready to train without {unclear.options}.")
+        dataset = replace(dataset, notes=(*dataset.notes, caution))
+    found = audit(dataset, bayer)
     if as_json:
         show_json(found.as_dict())
     else:

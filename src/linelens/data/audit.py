@@ -1,7 +1,9 @@
 """The audit: decode every frame once, and learn what training and the user need to know about the set."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +11,29 @@ import numpy as np
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.layout import counted
 from linelens.core.threads import available_cores, ordered_map
+from linelens.data.copies import named_copies, turned_candidates, turned_copies
 from linelens.data.corrections import apply_corrections, with_sides
 from linelens.data.dataset import Dataset
 from linelens.data.diagnosis import PIXEL_TYPES, collect, fault_lines, in_words
-from linelens.data.duplicates import SKETCH_LENGTH, clear_repeats, exact_pairs, merge_groups, near_pairs, sketch
+from linelens.data.duplicates import (
+    SKETCH_LENGTH,
+    SKETCH_SIDE,
+    clear_repeats,
+    exact_pairs,
+    joined,
+    merge_groups,
+    near_pairs,
+    sketch,
+)
+from linelens.data.masks import misfit
 from linelens.data.pixels import map_frames
+from linelens.data.readiness import obstacles
+from linelens.data.shortcuts import LIGHTING_LENGTH, lighting
+from linelens.frames.bayer import NO_MOSAIC, PATTERNS, bayer_pattern, likely_pattern
 from linelens.frames.colour import colourfulness, to_grey
 from linelens.frames.frame import Frame
 from linelens.frames.measures import fingerprint
+from linelens.frames.resize import resize
 from linelens.frames.sources import read_still
 from linelens.frames.view import View, depth_holding, same_shape
 
@@ -33,9 +50,12 @@ _FACTS = np.dtype(
         ("depth", "i8"),
         ("colour", "?"),
         ("range", "f8", 2),
+        ("mosaic", "U4"),
+        ("lighting", "f4", LIGHTING_LENGTH),
     ]
 )
-"""Of one frame. `bytes` is the size of a sample, and 0 if the frame is unreadable."""
+"""Of one frame. `bytes` is the size of a sample, and 0 if the frame is unreadable. `mosaic` is known of a few."""
+_MOSAIC_SAMPLES = 64
 
 
 class Unreadable(NamedTuple):
@@ -53,6 +73,10 @@ class Audit:
     """(N,) objects: an `Unreadable` for the frame or its mask, or None."""
     near: np.ndarray
     """(P, 2) rows that look like repeated shots of one part."""
+    edited: np.ndarray
+    """(P, 2) rows of which one is a flipped, turned or otherwise edited copy of the other."""
+    bayer: str | None = None
+    """The pattern that `--bayer` stated."""
 
     @property
     def fingerprints(self) -> np.ndarray:
@@ -77,13 +101,19 @@ class Audit:
         chosen = np.arange(len(self.dataset))[rows]
         places = np.full(len(self.dataset), -1)
         places[chosen] = np.arange(len(chosen))
-        near = places[self.near]
-        return Audit(self.dataset.take(chosen), self.facts[chosen], self.faults[chosen], near[(near >= 0).all(axis=1)])
+        near, edited = (pairs[(pairs >= 0).all(axis=1)] for pairs in (places[self.near], places[self.edited]))
+        return Audit(self.dataset.take(chosen), self.facts[chosen], self.faults[chosen], near, edited, self.bayer)
 
     def require_readable(self) -> None:
         if faults := self.unreadable:
             listed = fault_lines([fault._asdict() for fault in faults])
             raise DataError("\n".join([f"{counted(len(faults), 'file')} cannot be read. Replace or remove:", *listed]))
+
+    def require_trainable(self) -> None:
+        """Raises DataError for what `summary` lists as unreadable, or as keeping the set from being trained on."""
+        self.require_readable()
+        if found := obstacles(self.dataset, self.facts["mosaic"]):
+            raise DataError("\n".join(f"In {self.dataset.source}, {obstacle}" for obstacle in found))
 
     def view(
         self,
@@ -105,7 +135,7 @@ class Audit:
         black, white = (0.0, 255.0) if dtype == "uint8" else _scale(facts["range"])
         return View(
             size_hw=None,
-            channels=channels or (3 if facts["colour"].any() else 1),
+            channels=channels or (3 if facts["colour"].any() or self.bayer in PATTERNS else 1),
             # A crop in pixels accepts only the exact size.
             source_hw=None if roi_xywh and len(sizes) > 1 else _shared_size(sizes, counts),
             roi_xywh=None if roi_xywh is None else _checked_roi(roi_xywh, *sizes.min(axis=0)),
@@ -113,6 +143,8 @@ class Audit:
             bit_depth=depth,
             black=black,
             white=white,
+            lowest_peak=float(facts["range"][:, 1].min()) if dtype == "uint16" else 0.0,
+            bayer=self.bayer,
         )
 
     def _depth(self, rows: np.ndarray, stated: int | None) -> tuple[str, int]:
@@ -131,7 +163,7 @@ class Audit:
     def as_dict(self) -> dict[str, Any]:
         """Everything found, ready for JSON."""
         unreadable = [fault._asdict() for fault in self.unreadable]
-        return collect(self.dataset, self.facts, self.near) | {"unreadable": unreadable}
+        return collect(self.dataset, self.facts, self.near, self.edited) | {"unreadable": unreadable}
 
     def summary(self) -> str:
         """Sizes, depths and every problem found, in words. `describe.describe` covers the labels."""
@@ -165,8 +197,8 @@ def _checked_roi(roi_xywh: tuple[int, ...], height: int, width: int) -> tuple[in
     return x, y, columns, rows
 
 
-def _measure(frame: Frame) -> tuple[tuple[object, ...], np.ndarray | None] | Unreadable:
-    """A frame's facts, and its sketch if it may be a still."""
+def _measure(mosaic_step: int, frame: Frame) -> tuple[tuple[object, ...], np.ndarray | None] | Unreadable:
+    """A frame's facts, and its sketch if it may be a still. One in `mosaic_step` is tested for a mosaic; 0 is none."""
     pixels = frame.pixels
     if pixels is None:
         return Unreadable(frame.file, frame.index, frame.fault)
@@ -178,27 +210,41 @@ def _measure(frame: Frame) -> tuple[tuple[object, ...], np.ndarray | None] | Unr
         depth = _FLOAT_DEPTH if pixels.dtype.kind == "f" else max(depth_holding(high), frame.bit_depth or 10)
     grey = to_grey(pixels)
     identity = int.from_bytes(fingerprint(grey), "little")
-    facts = (identity, grey.shape, pixels.itemsize, depth, colourfulness(pixels) > tolerance, (low, high))
-    return facts, None if frame.index else sketch(grey)
+    is_colour, mosaic = colourfulness(pixels) > tolerance, ""
+    if mosaic_step and identity % mosaic_step == 0 and pixels.dtype.kind == "u":
+        mosaic = (not is_colour and likely_pattern(grey)) or NO_MOSAIC
+    facts = (identity, grey.shape, pixels.itemsize, depth, is_colour, (low, high), mosaic)
+    if frame.index:
+        return (*facts, 0), None
+    small = resize(grey, (SKETCH_SIDE, SKETCH_SIDE))
+    return (*facts, lighting(small)), sketch(small)
 
 
-def audit(dataset: Dataset) -> Audit:
-    """Decode every frame and mask, on all cores."""
+def _mask_fault(pair: tuple[Path, tuple[int, ...]]) -> Unreadable | None:
+    mask, size_hw = pair
+    frame = read_still(mask, grey=True)
+    fault = frame.fault if frame.pixels is None else misfit(frame.pixels.shape, size_hw)
+    return Unreadable(str(mask), 0, fault) if fault else None
+
+
+def audit(dataset: Dataset, bayer: str | None = None) -> Audit:
+    """Decode every frame and mask, on all cores. `bayer` is the option of that name."""
+    bayer = bayer_pattern(bayer) if bayer else None
+    measure = partial(_measure, 0 if bayer else len(dataset) // _MOSAIC_SAMPLES + 1)
     facts, faults = np.zeros(len(dataset), _FACTS), np.full(len(dataset), None, object)
     is_still = dataset.is_still
     places = np.cumsum(is_still) - 1
     sketches = np.zeros((is_still.sum(), SKETCH_LENGTH), np.float16)
-    for row, measured in map_frames(dataset, _measure, grey=False):
+    for row, measured in map_frames(dataset, measure, grey=False):
         if isinstance(measured, Unreadable):
             faults[row] = measured
             continue
         facts[row], vector = measured
         if is_still[row] and vector is not None:
             sketches[places[row]] = vector
-    masks = {mask: row for row, mask in enumerate(dataset.masks) if mask is not None}
-    checks = ordered_map(lambda mask: read_still(mask, grey=True).fault, masks, available_cores())
-    for (mask, row), fault in zip(masks.items(), checks, strict=True):
-        faults[row] = faults[row] or (Unreadable(str(mask), 0, fault) if fault else None)
+    masks = {(mask, tuple(facts["size_hw"][row])): row for row, mask in enumerate(dataset.masks) if mask is not None}
+    for row, fault in zip(masks.values(), ordered_map(_mask_fault, masks, available_cores()), strict=True):
+        faults[row] = faults[row] or fault
 
     readable = np.flatnonzero(facts["bytes"])
     exact = readable[exact_pairs(facts["fingerprint"][readable])]
@@ -208,10 +254,19 @@ def audit(dataset: Dataset) -> Audit:
     sketches = sketches[places[originals]]
     rows, near = np.flatnonzero(originals), near_pairs(sketches)
     copies = _true_copies(dataset, exact)
+    edited = _edited_copies(dataset, rows[turned_candidates(sketches)])
     dataset, kept = apply_corrections(dataset, copies)
-    groups = merge_groups(dataset.groups, copies, [np.ones(len(dataset), bool)], 0.5)
+    groups = merge_groups(joined(dataset.groups, edited), copies, [np.ones(len(dataset), bool)], 0.5)
     groups = _with_repeats(dataset, groups, rows, sketches, near)
-    return Audit(with_sides(replace(dataset, groups=groups)), facts, faults, rows[near]).take(kept)
+    return Audit(with_sides(replace(dataset, groups=groups)), facts, faults, rows[near], edited, bayer).take(kept)
+
+
+def _edited_copies(dataset: Dataset, candidates: np.ndarray) -> np.ndarray:
+    """Those that names tell, and those of the `candidates` that their content confirms."""
+    named = named_copies(dataset)
+    photos = joined(np.arange(len(dataset)), named)
+    unnamed = candidates[photos[candidates[:, 0]] != photos[candidates[:, 1]]]
+    return np.vstack([named, turned_copies(dataset, unnamed)])
 
 
 def _true_copies(dataset: Dataset, exact: np.ndarray) -> np.ndarray:

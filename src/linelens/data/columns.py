@@ -1,7 +1,6 @@
 """Which columns of a table are targets, and whether each is a class or a value."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ from linelens.core.errors import DataError, SettingsError, did_you_mean
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.data.dataset import SPLIT_NAMES
-from linelens.data.listing import encode_classes, is_untagged
+from linelens.data.listing import encode_classes, is_untagged, quoted, split_kind
 from linelens.data.numbers import is_blank, read_number, read_values
 from linelens.data.tables import Table, column_key
 
@@ -28,6 +27,8 @@ _LABEL_WORDS = {"class", "label", "defect", "category", "grade"}
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}\b|\d\d?:\d\d|20\d\d[01]\d[0-3]\d\b"
 )
+_SMALL_COUNT = 20
+_COORDINATES = re.compile(r"[\[( ]*(?:[\d.]+[\]\[(),; ]+){3,}[\d.]+[\]) ]*")
 _CODE = re.compile("0[0-9]+")
 _SHEET_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 
@@ -40,6 +41,14 @@ class UnclearColumnsError(DataError):
     def __init__(self, message: str, targets: Sequence[str] = (), group: str | None = None) -> None:
         super().__init__(message)
         self.targets, self.group = list(targets), group
+
+    @property
+    def options(self) -> str:
+        return _options(self.targets, self.group)
+
+
+def _options(targets: Sequence[str], group: str | None) -> str:
+    return f"--targets {quoted(','.join(targets) or 'COLUMN')}" + (f" --group {quoted(group)}" if group else "")
 
 
 def find_column(table: Table, name: str, option: str) -> str:
@@ -60,12 +69,6 @@ def read_splits(table: Table) -> list[str]:
     return [SPLIT_NAMES.get(cell.casefold(), "") for cell in cells]
 
 
-def split_kind(entry: str) -> tuple[str, str]:
-    """`grade:class` as its name and its kind, which is empty if not given."""
-    name, colon, kind = entry.rpartition(":")
-    return (name, kind.strip().lower()) if colon and kind.strip().lower() in ("class", "value") else (entry, "")
-
-
 def named_targets(table: Table, entries: Sequence[str]) -> list[Labels]:
     """The columns that `--targets` names."""
     kinds: dict[str, str] = {}
@@ -81,7 +84,7 @@ def known_targets(table: Table, known: Sequence[Target]) -> list[Labels]:
     """The labels for a model's targets. A model trained on class folders binds to a table's only other column."""
     keys = [column_key(target.name) for target in known]
     if keys == ["label"] and "label" not in table.columns:
-        others = [key for key in table.columns if key not in RESERVED and not _oddity(table, key)]
+        others = [key for key in table.columns if key not in RESERVED and not oddity(table, key)]
         keys = others if len(others) == 1 else keys
     if not any(key in table.columns for key in keys):
         raise DataError(
@@ -111,7 +114,7 @@ def inferred_targets(table: Table, group: str | None, notes: list[str], good: se
         keys = [key for key in keys if key not in idle]
     if not keys:
         raise DataError(f"{table.path} has no column of labels. Add one, such as 'label', beside 'file'.")
-    odd = {key: oddity for key in keys if (oddity := _oddity(table, key))}
+    odd = {key: kind for key in keys if (kind := oddity(table, key))}
     if odd:
         raise _proposal(table, keys, odd, group)
     return [_read(table, key, "") for key in keys]
@@ -122,25 +125,17 @@ def _proposal(table: Table, keys: list[str], odd: dict[str, str], group: str | N
     repeating = [key for key in odd if odd[key] in ("a group", "an id") and 2 < _distinct(table, key) < len(table.rows)]
     group = group or max(repeating, key=lambda key: (odd[key] == "a group", _distinct(table, key)), default=None)
     group = table.names[group] if group and group != "group" else None
-    words = ["linelens", "train", str(table.path), "--targets", ",".join(targets) or "COLUMN"]
-    command = " ".join(map(_quoted, words + (["--group", group] if group else [])))
-    reasons = "; ".join(f"column {table.names[key]} looks like {oddity}" for key, oddity in odd.items())
+    command = f"linelens train {quoted(str(table.path))} {_options(targets, group)}"
+    reasons = "; ".join(f"column {table.names[key]} looks like {kind}" for key, kind in odd.items())
     message = f"In {table.path}, {reasons}, not something to learn from a picture. Name the targets:\n  {command}"
     return UnclearColumnsError(message, targets, group)
-
-
-def _quoted(word: str) -> str:
-    """Double quotes work in the shells of Windows too."""
-    if re.fullmatch(r"[\w./\\:,-]+", word):
-        return word
-    return shlex.quote(word) if re.search('["$`!]', word) else f'"{word}"'
 
 
 def _distinct(table: Table, key: str) -> int:
     return len(set(table.columns[key]) - {""})
 
 
-def _oddity(table: Table, key: str) -> str:
+def oddity(table: Table, key: str) -> str:
     """What a column seems to be, if not a target."""
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", table.names[key]).casefold()) or ["unnamed"]
     if words[0] == "unnamed":
@@ -148,11 +143,13 @@ def _oddity(table: Table, key: str) -> str:
     telling = {words[-1]} | _ANY_WORDS.intersection(words)
     if words[0] in _LABEL_WORDS:
         telling.discard("name")
-    for oddity, names in _LAST_WORDS.items():
+    for kind, names in _LAST_WORDS.items():
         if telling.intersection(names.split()):
-            return oddity
+            return kind
     cells = [cell for cell in table.columns[key] if cell]
     distinct = set(cells)
+    if distinct and all(map(_COORDINATES.fullmatch, distinct - {"[]"})):
+        return "a box (which needs four columns, such as xmin, ymin, xmax and ymax)"
     if 2 * sum(bool(_DATE.match(cell)) for cell in distinct) > len(distinct):
         return "a date"
     if all(cell.isascii() and cell.isdigit() and len(cell) < 40 for cell in distinct):
@@ -180,9 +177,31 @@ def _read(table: Table, key: str, kind: str) -> Labels:
     if kind == "class" or (not kind and (codes or not _mostly_numbers(cells))):
         return _read_classes(table, key, target)
     values = read_values(table, key)
+    if kind == "count":
+        if len(odd := np.flatnonzero((values < 0) | (values % 1 > 0))):
+            raise table.error(key, int(odd[0]), "is not a count. Write a whole number from 0, or leave out :count.")
+        return Target(target.name, count=True), values
     if kind or not np.isin(values[~np.isnan(values)], (0, 1)).all():
         return target, values
     return encode_classes(target, ["" if np.isnan(value) else f"{value:.0f}" for value in values])
+
+
+def count_proposals(labels: Sequence[Labels], entries: Sequence[str]) -> list[str]:
+    """A note with the `--targets` that would make counts of the values that are small whole numbers."""
+    kinds = {column_key(name): kind for name, kind in map(split_kind, entries) if kind}
+    counts = [
+        target.name
+        for target, values in labels
+        if not target.is_class and column_key(target.name) not in kinds
+        if np.isin(values[~np.isnan(values)], range(_SMALL_COUNT + 1)).all()
+    ]
+    kinds |= dict.fromkeys(map(column_key, counts), "count")
+    words = [f"{target.name}:{kinds.get(column_key(target.name), '')}".removesuffix(":") for target, _ in labels]
+    note = (
+        f"Small whole numbers fill {' and '.join(counts)}. For a count, add --targets {quoted(','.join(words))}, "
+        "so that an answer of 3.06 is 3 and meets a limit of 3."
+    )
+    return [note] if counts else []
 
 
 def _read_classes(table: Table, key: str, target: Target) -> Labels:

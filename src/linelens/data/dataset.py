@@ -1,6 +1,7 @@
 """The one dataset type: a row per frame, with labels, groups and splits."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,10 @@ SPLIT_NAMES = {
 
 class Caution(str):
     """A note on something that was ignored or doubtful. With one, `check` does not say that it found no problems."""
+
+
+def cautions_in(notes: Iterable[str]) -> list[str]:
+    return [note for note in notes if isinstance(note, Caution)]
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,16 @@ class Dataset:
         columns = [column for column, target in enumerate(self.targets) if target.is_class]
         fitting = [column for column in columns if self.shape_counts.keys() <= set(self.targets[column].classes)]
         return max(fitting, key=lambda column: bool(self.targets[column].good), default=None)
+
+    def members(self, column: int) -> list[np.ndarray]:
+        """For each class of a target, (N,) bool: the frames that have it as their label or among their shapes."""
+        classes = self.targets[column].classes
+        members = [self.labels[:, column] == label for label in range(len(classes))]
+        if self.shape_counts and column == self.shape_column:
+            for row, shapes in enumerate(self.shapes):
+                for shape in shapes or ():
+                    members[classes.index(shape.label)][row] = True
+        return members
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The frames chosen by an index array or a boolean mask."""

@@ -47,7 +47,7 @@ def _labels(target: Target, column: np.ndarray) -> str:
         counts = np.bincount(known.astype(np.int64), minlength=len(target.classes))
         text = "class: " + some([f"{name} {count:,}" for name, count in zip(target.classes, counts, strict=True)], 30)
     else:
-        text = f"value: {known.min():g} to {known.max():g}" if len(known) else "value"
+        text = ("count" if target.count else "value") + (f": {known.min():g} to {known.max():g}" if len(known) else "")
     unknown = f", not known for {len(column) - len(known):,}" if len(known) < len(column) else ""
     return f"{target.name} is a {text}{unknown}"
 

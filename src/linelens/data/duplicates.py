@@ -11,8 +11,8 @@ import numpy as np
 from linelens.frames.opencv import opencv
 from linelens.frames.resize import resize
 
-_SIDE, _MINIATURE_SIDE, _THUMBNAIL_SIDE = 64, 32, 16
-_TAPER = np.sqrt(np.outer(*[np.hanning(_SIDE + 2)[1:-1]] * 2)).astype(np.float32)
+SKETCH_SIDE, _MINIATURE_SIDE, _THUMBNAIL_SIDE = 64, 32, 16
+_TAPER = np.sqrt(np.outer(*[np.hanning(SKETCH_SIDE + 2)[1:-1]] * 2)).astype(np.float32)
 _DOWN, _ACROSS = np.arange(-10, 11), np.arange(12)
 """The frequencies that a sketch keeps, in cycles per picture."""
 _EMPHASIS = np.hypot(_DOWN[:, None], _ACROSS).astype(np.float32)
@@ -49,7 +49,7 @@ def sketch(grey: np.ndarray) -> np.ndarray:
     A miniature tells faint marks apart on a fixture. A coarse spectrum still matches when the part has shifted.
     """
     cv2 = opencv()
-    small = resize(grey, (_SIDE, _SIDE)).astype(np.float32)
+    small = resize(grey, (SKETCH_SIDE, SKETCH_SIDE)).astype(np.float32)
     small -= cv2.mean(small)[0]
     waves = cv2.dft(small * _TAPER, flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64)
     halves = resize(small, (_MINIATURE_SIDE, _MINIATURE_SIDE)), np.abs(waves[_DOWN, : len(_ACROSS), 0]) * _EMPHASIS
@@ -63,9 +63,19 @@ def exact_pairs(fingerprints: np.ndarray) -> np.ndarray:
     return np.stack([firsts[inverse][copies], copies], axis=1)
 
 
+def _reach(count: int) -> int:
+    return min(_NEIGHBOURS, max(count // 3, 2))
+
+
+def repeats_among(points: np.ndarray) -> np.ndarray:
+    """(P, 2) rows of unit vectors that are much closer to each other than to the rest of their neighbours."""
+    reach = _reach(len(points))
+    return _repeats(*_neighbours(points, reach)) if len(points) > reach else np.empty((0, 2), np.int64)
+
+
 def near_pairs(sketches: np.ndarray) -> np.ndarray:
     """(P, 2) rows of sketches that are repeats of each other. Takes time in step with N log N."""
-    reach = min(_NEIGHBOURS, max(len(sketches) // 3, 2))
+    reach = _reach(len(sketches))
     if len(sketches) <= reach:
         return np.empty((0, 2), np.int64)
     points = _thumbnails(sketches)
@@ -76,7 +86,7 @@ def near_pairs(sketches: np.ndarray) -> np.ndarray:
     # Where parts lie anywhere, two that happen to lie alike are close, but only until all are aligned.
     in_place = in_place[_apart(points, in_place) < _STILL_CLOSE * distances[in_place, -1].max(axis=1)]
     points = sketches[:, _MINIATURE_SIDE**2 :].astype(np.float32)
-    pairs = [in_place, bursts, _repeats(rows, distances), _repeats(*_neighbours(points, reach))]
+    pairs = [in_place, bursts, _repeats(rows, distances), repeats_among(points)]
     return np.unique(np.vstack(pairs), axis=0)
 
 
@@ -85,7 +95,7 @@ def _apart(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.concatenate([np.linalg.norm(points[some[:, 0]] - points[some[:, 1]], axis=1) for some in blocks])
 
 
-def _miniatures(sketches: np.ndarray) -> Iterator[np.ndarray]:
+def miniatures(sketches: np.ndarray) -> Iterator[np.ndarray]:
     """As float32 (B, H, W), a few at a time to bound the memory."""
     for start in range(0, len(sketches), _LEAF):
         some = sketches[start : start + _LEAF, : _MINIATURE_SIDE**2]
@@ -101,7 +111,7 @@ def _unit(pictures: np.ndarray) -> np.ndarray:
 
 def _thumbnails(sketches: np.ndarray) -> np.ndarray:
     halving = np.eye(_THUMBNAIL_SIDE, dtype=np.float32).repeat(2, axis=1)
-    return np.vstack([_unit(halving @ some @ halving.T) for some in _miniatures(sketches)])
+    return np.vstack([_unit(halving @ some @ halving.T) for some in miniatures(sketches)])
 
 
 def _sampling(places: np.ndarray) -> np.ndarray:
@@ -120,12 +130,12 @@ def _peaks(scores: np.ndarray) -> np.ndarray:
 
 def _aligned(sketches: np.ndarray) -> np.ndarray:
     """Unit thumbnails, each moved to where it best fits the set's mean. Repeats then match without a search by pair."""
-    mean = next(_miniatures(sketches[:: len(sketches) // _LEAF + 1])).mean(axis=0)
+    mean = next(miniatures(sketches[:: len(sketches) // _LEAF + 1])).mean(axis=0)
     moves = _sampling(np.arange(_MINIATURE_SIDE) - _SHIFTS[:, None])
     templates = _unit(np.concatenate(moves[:, None] @ mean @ moves.mT))
     grid = np.linspace(_MARGIN, _MINIATURE_SIDE - 1 - _MARGIN, _THUMBNAIL_SIDE - 1)
     found = []
-    for some in _miniatures(sketches):
+    for some in miniatures(sketches):
         scores = (some.reshape(len(some), -1) @ templates.T).reshape(len(some), len(_SHIFTS), -1)  # (B, down, across)
         every, (row, column) = np.arange(len(some)), np.divmod(scores.reshape(len(some), -1).argmax(1), len(_SHIFTS))
         down, across = _peaks(scores[every, :, column]), _peaks(scores[every, row])

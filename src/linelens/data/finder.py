@@ -17,9 +17,10 @@ _URL = re.compile(r"^\w\w+://|\?d=|^(?:/data)?/upload/")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
 
 
-def _without_zeros(stem: str) -> str:
-    """Excel saves 0003 as 3."""
-    return stem.lstrip("0") if stem.isdigit() else stem
+def _loosely(stem: str) -> str:
+    """Excel saves 0003 as 3. Label Studio saves `a (1)` as `a_1`, behind its mark."""
+    stem = _UPLOAD_MARK.sub("", stem)
+    return stem.lstrip("0") if stem.isdigit() else re.sub(r"[^-\w.]", "", stem.replace(" ", "_"))
 
 
 class ImageFinder:
@@ -32,7 +33,7 @@ class ImageFinder:
         for file in files:
             name = name_key(file.name)
             stem = _EXTENSION.sub("", name)
-            for key in {("name", name), ("stem", stem), ("loose", _UPLOAD_MARK.sub("", _without_zeros(stem)))}:
+            for key in {("name", name), ("stem", stem), ("loose", _loosely(stem))}:
                 self._by_name[key].append(file)
             self._trail(file.parent)
         self._endings = {trail[cut:] for trail in self._trails.values() for cut in range(len(trail) + 1)}
@@ -46,13 +47,14 @@ class ImageFinder:
     def named(self, text: str, source: Path, *, any_extension: bool) -> list[Path]:
         """The images that the path or URL `text` in the file `source` may mean; several if it is ambiguous."""
         if _URL.search(text):
+            any_extension = True
             text = unquote(text.partition("?d=")[2] or text.partition("?")[0])
         *folders, name = _UPLOAD_FOLDER.sub("", text.replace("\\", "/")).split("/")
         name = name_key(name)
         bare = _UPLOAD_MARK.sub("", name)
         stem = _EXTENSION.sub("", name) if any_extension else name
         keys = [("name", name), ("name", bare), ("stem", name), ("stem", stem)]
-        keys.append(("loose", _UPLOAD_MARK.sub("", _without_zeros(stem))))
+        keys.append(("loose", _loosely(stem)))
         beside = os.path.normpath(source.parent.joinpath(*folders))
         for key in keys:
             files = self._by_name.get(key, [])
@@ -64,7 +66,7 @@ class ImageFinder:
     def paired(self, source: Path) -> list[Path]:
         """The images of the same name as an annotation file, in the folder that mirrors its own."""
         stem, trail = name_key(source.stem), self._trail(source.parent)
-        for key in ("stem", stem), ("name", stem), ("loose", _UPLOAD_MARK.sub("", stem)):
+        for key in ("stem", stem), ("name", stem), ("loose", _loosely(stem)):
             files = self._by_name.get(key, [])
             splits = {"", split_of(trail)}
             files = [file for file in files if len(splits) == 1 or split_of(self._trail(file.parent)) in splits]

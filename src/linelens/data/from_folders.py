@@ -1,5 +1,6 @@
 """A folder as a listing. Its class folders give the labels, or else its annotation files or masks do."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,27 +10,25 @@ from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
-from linelens.data.annotations.attach import attach_shapes, match_images, with_shape_classes
+from linelens.data.annotations.attach import annotated_classes, attach_shapes, match_images, with_shape_classes
 from linelens.data.annotations.entry import UNNAMED, Entry
 from linelens.data.annotations.search import Annotations, read_annotations, sidecars_below
-from linelens.data.dataset import SPLIT_NAMES, SPLITS, Caution
-from linelens.data.layout import holds_images, split_of, trail_of
+from linelens.data.dataset import SPLIT_NAMES, SPLITS, Caution, cautions_in
+from linelens.data.layout import holds_images, may_hold_places, split_of, trail_of
 from linelens.data.listing import LABEL, OK, Item, Listing, Request, encode_classes, is_untagged, some, within
 from linelens.data.masks import attach_masks, read_mask, separate_masks
 from linelens.frames.files import walk
 
 _LAYOUT = "Put the images in one folder per class, such as ok/ and scratch/, or list them in labels.csv."
-_MAYBE_UNTAGGED = {
-    "no_label",
-    "empty",
-    "null",
-    "unknown",
-    "undefined",
-    "unclassified",
-    "uncategorized",
-    "uncategorised",
-}
+_MAYBE_UNTAGGED = re.compile(
+    r"[\W_]*(?:no[\W_]?(?:label|tag|class)s?|empty|null|unknown|undefined|unclassified|uncategori[sz]ed|unsorted"
+    r"|unassigned|to[\W_]?(?:do|label|sort))[\W_]*"
+)
 """Labelling tools put untagged images in folders of these names, which could also be those of defects."""
+
+
+class NoLabelsError(DataError):
+    """Neither folders nor annotations label the images."""
 
 
 def list_folders(root: Path, request: Request, annotations: Annotations | None = None) -> Listing:
@@ -43,25 +42,33 @@ def list_folders(root: Path, request: Request, annotations: Annotations | None =
     items = [Item(file) for file in files]
     attach_masks(items, masks, root, notes)
     trails = [file.parts[len(root.parts) : -1] for file in files]
-    drawn = attach_shapes(items, entries, request.good_classes)
+    drawn = attach_shapes(items, entries, request)
     if annotations or (entries and not _are_classes(trails, drawn, entries, request)):
-        names, lack = drawn, "that no annotation file lists"
-        _from_annotations(items, names, trails, request, notes)
+        names = _from_annotations(items, drawn, trails, request, notes)
+        lack = f"that no annotation file lists (if they are good parts, move them into a folder {OK}/)"
     else:
         names, lack = _from_folders(root, items, trails, request, notes), "in no class folder"
     if request.all_good and not (request.is_later and any(names)):
         return _all_good(root, items, names, request, notes)
     if not any(names):
-        hint = " ".join(note for note in notes if isinstance(note, Caution)) or "If all are good parts, add --all-good."
-        raise DataError(f"The images in {root} have no labels. {hint} {_LAYOUT}")
+        raise NoLabelsError(f"The images in {root} have no labels. {_hint(root, notes)} {_LAYOUT}")
     if loose := [within(item.path, root) for item, name in zip(items, names, strict=True) if not name]:
         notes.append(Caution(f"Left out {counted(len(loose), 'file')} {lack}: {some(loose)}."))
-    return with_shape_classes(_labelled(root, items, names, request, notes))
+    return with_shape_classes(_labelled(root, items, names, request, notes), request)
+
+
+def _hint(root: Path, notes: list[str]) -> str:
+    if cautions := cautions_in(notes):
+        return " ".join(cautions)
+    for images in filter(lambda folder: holds_images(folder.name), (root.absolute(), root.absolute().parent)):
+        if any(may_hold_places(entry.name) for entry in images.parent.iterdir()):
+            return f"Name {images.parent}, which also holds their annotations."
+    return "If all are good parts, add --all-good."
 
 
 def _labelled(root: Path, items: list[Item], names: list[str], request: Request, notes: list[str]) -> Listing:
     if untagged := [name for name in names if is_untagged(name)]:
-        notes.append(f"Left out {counted(len(untagged), 'untagged image')}, marked {untagged[0]}.")
+        notes.append(f"Left out {counted(len(untagged), 'untagged image')}.")
     kept = [(item, name) for item, name in zip(items, names, strict=True) if name and not is_untagged(name)]
     if not kept:
         raise DataError(f"The images in {root} are all untagged. {_LAYOUT}")
@@ -78,10 +85,13 @@ def _labelled(root: Path, items: list[Item], names: list[str], request: Request,
 def _are_classes(trails: list[tuple[str, ...]], drawn: list[str], entries: dict[Path, Entry], request: Request) -> bool:
     """Whether the folders of annotated images are classes, and not days or batches."""
     folders = {trail: [name for name in trail_of(trail) if name not in SPLITS] for trail in set(trails)}
+    shared = set.intersection(*map(set, folders.values())) if len(folders) > 1 else set()
+    if not any(set(folders[trail]) - shared for trail, name in zip(trails, drawn, strict=True) if name):
+        return False
     names = {name for own in folders.values() for name in own}
-    good = request.good_classes | {"good"}
     has_shapes = any(entry.shapes for entry in entries.values())
-    if names & good or (has_shapes and OK not in drawn and names & set(map(name_key, drawn)) and not all(drawn)):
+    are_named_alike = has_shapes and OK not in drawn and names & set(map(name_key, drawn)) and not all(drawn)
+    if are_named_alike or any(map(request.seems_good, names)):
         return True
     if request.good or request.known:
         return False
@@ -91,16 +101,14 @@ def _are_classes(trails: list[tuple[str, ...]], drawn: list[str], entries: dict[
 
 
 def _from_annotations(
-    items: list[Item], names: list[str], trails: list[tuple[str, ...]], request: Request, notes: list[str]
-) -> None:
+    items: list[Item], drawn: list[str], trails: list[tuple[str, ...]], request: Request, notes: list[str]
+) -> list[str]:
+    """Set each item's split, and return its class. Good parts, which many tools do not list, may have a folder."""
     for item, trail in zip(items, trails, strict=True):
         item.split = split_of(trail) or item.split
-    classes = {name_key(name) for target in request.known or () for name in target.classes}
-    good = [name for target in request.known or () for name in target.good]
-    if good and OK not in classes:
-        names[:] = [good[0] if name == OK else name for name in names]
-    elif OK in names and any(item.shapes for item in items):
-        notes.append(f"{counted(names.count(OK), 'listed image')} without a defect drawn: their class is {OK}.")
+    folders = [next(filter(request.seems_good, trail), "") for trail in trails]
+    names = annotated_classes(items, drawn, request, notes, next(filter(None, folders), ""))
+    return [name or folder for name, folder in zip(names, folders, strict=True)]
 
 
 def _from_folders(
@@ -116,11 +124,11 @@ def _from_folders(
         item.split = places[trail][0] or item.split
     names = [places[trail][1] for trail in trails]
     keys = set(map(name_key, set(names))) - {""}
-    if not keys or (request.all_good and not keys & (classes | {OK, "good"})):
+    if not keys or (request.all_good and not keys & classes and not any(map(request.seems_good, keys))):
         if any(item.mask for item in items):
             notes.append(f"The masks give the labels: {OK} where one is blank, and {UNNAMED} where it is not.")
         return [(UNNAMED if read_mask(item.mask).any() else OK) if item.mask else "" for item in items]
-    if (unclear := sorted(keys & _MAYBE_UNTAGGED - classes)) and not request.targets:
+    if (unclear := sorted(filter(_MAYBE_UNTAGGED.fullmatch, keys - classes))) and not request.targets:
         raise DataError(
             f"Is {unclear[0]}/ in {root} a class? Labelling tools put untagged images in a folder of that name. "
             f"To leave them out, rename it unlabelled/. If it is a class, add --targets {LABEL}:class, or rename it."
@@ -130,9 +138,8 @@ def _from_folders(
 
 def _all_good(root: Path, items: list[Item], names: list[str], request: Request, notes: list[str]) -> Listing:
     """`--all-good` never overrules a label."""
-    good = request.good_classes | {"good"}
-    if others := sorted({name for name in names if name and name_key(name) not in good}):
-        option = next((name for name in names if name_key(name) in good), OK)
+    if others := sorted(name for name in set(names) if name and not request.seems_good(name)):
+        option = next(filter(request.seems_good, names), OK)
         raise DataError(
             f"--all-good would also count {some(others)} in {root} as good parts. "
             f"Name the good class instead, with --good {option}, or name a folder of good parts alone."

@@ -10,11 +10,13 @@ import numpy as np
 from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.text import name_key
-from linelens.data.annotations.attach import attach_shapes, match_images, with_shape_classes
-from linelens.data.annotations.search import read_annotations, sidecars_near
+from linelens.data.annotations.attach import annotated_classes, attach_shapes, match_images, with_shape_classes
+from linelens.data.annotations.box_table import box_columns
+from linelens.data.annotations.search import Annotations, own_annotations, read_annotations, sidecars_near
 from linelens.data.columns import (
     RESERVED,
     Labels,
+    count_proposals,
     find_column,
     inferred_targets,
     known_targets,
@@ -39,29 +41,38 @@ def list_table(table: Table, request: Request) -> Listing:
     files = _paths(table, "file")
     if None in files:
         raise table.error("file", files.index(None), "is empty, but the row is not. Name a file or delete the row.")
+    items = [Item(file, row=row) for file, row in zip(files, table.rows, strict=True) if file]
+    drawn = _attach_annotations(table, items, request, notes)
+    if any(drawn) and table.columns.keys() <= {*RESERVED, group_key}:  # The table only adds groups or a split.
+        key = next((column_key(target.name) for target in request.known or () if target.is_class), LABEL)
+        table.columns[key], table.names[key] = annotated_classes(items, drawn, request, notes), key
     labels = _labels(table, group_key, request, notes)
+    notes += [] if request.known else count_proposals(labels, request.targets or ())
     groups = table.columns.get(group_key, [""] * len(files))
     for target, _ in labels:  # A target called `split` or `end` has no other job.
         table.columns.pop(column_key(target.name), None)
-    details = zip(files, read_splits(table), map(name_key, groups), _paths(table, "mask"), strict=True)
-    items = [_item(table, index, Item(file, *rest)) for index, (file, *rest) in enumerate(details) if file]
+    details = zip(items, read_splits(table), groups, _paths(table, "mask"), strict=True)
+    for index, (item, split, group, mask) in enumerate(details):
+        item.split, item.group, item.mask = split or item.split, name_key(group) or item.group, mask
+        _read_frames(table, index, item)
     if "mask" not in table.columns:
         attach_masks(items, masks_near(items, path.parent), path.parent, notes)
     if group_key in table.names and (loose := groups.count("")):
         notes.append(f"{counted(loose, 'row')} without a {table.names[group_key]}: each is a group of its own.")
-    _attach_annotations(table, items, request, notes)
     targets, columns = zip(*labels, strict=True)
-    return with_shape_classes(Listing(path, items, targets, np.stack(columns, axis=1), notes))
+    return with_shape_classes(Listing(path, items, targets, np.stack(columns, axis=1), notes), request)
 
 
-def _attach_annotations(table: Table, items: list[Item], request: Request, notes: list[str]) -> None:
+def _attach_annotations(table: Table, items: list[Item], request: Request, notes: list[str]) -> list[str]:
     root = table.path.parent
     sidecars = [path for path in sidecars_near((item.path for item in items), root) if path != table.path]
     found = read_annotations(sidecars, root, replace(request, group=None))
     # Another label table is another choice of DATA.
     found.unread = [path for path in found.unread if path.parent != root or path.suffix.lower() not in TABLE_SUFFIXES]
+    if (boxes := box_columns(table)[0]) and not request.target_keys & set(boxes):
+        found.entries += (own_annotations(table, None) or Annotations()).entries
     files = dict.fromkeys([*(item.path for item in items), *(_images_below(root) if found.entries else ())])
-    attach_shapes(items, match_images(found, files, root, notes), request.good_classes)
+    return attach_shapes(items, match_images(found, files, root, notes), request)
 
 
 def _images_below(root: Path) -> list[Path]:
@@ -93,8 +104,8 @@ def _all_good(table: Table, group_key: str, request: Request, notes: list[str]) 
     return request.all_good_labels(len(table.rows)) + named
 
 
-def _item(table: Table, index: int, item: Item) -> Item:
-    file, item.row = item.path, table.rows[index]
+def _read_frames(table: Table, index: int, item: Item) -> None:
+    file = item.path
     item.start, item.end = _frame_number(table, "start", index), _frame_number(table, "end", index)
     if item.start is not None and item.end is not None and item.end < item.start:
         raise table.error("end", index, f"comes before the start, {item.start}.")
@@ -102,7 +113,6 @@ def _item(table: Table, index: int, item: Item) -> Item:
         item.stills = separate_masks([file / name for name, is_dir in entries(file) if not is_dir], file)[0]
         if not item.stills:
             raise table.error("file", index, "is a folder without images.")
-    return item
 
 
 def _frame_number(table: Table, key: str, index: int) -> int | None:

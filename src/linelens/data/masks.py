@@ -14,6 +14,7 @@ from linelens.data.layout import may_hold_places, trail_of
 from linelens.data.listing import Item, some
 from linelens.frames.files import JPEG_SUFFIXES, entries, suffix_of, walk
 from linelens.frames.sources import read_still
+from linelens.frames.view import same_shape
 
 _MASK_FOLDERS = {"masks", "ground_truth", "groundtruth", "segmentationclass", "segmentationobject"}
 """These hold masks for certain."""
@@ -44,14 +45,20 @@ def _mask_folders(files: Sequence[Path], depth: int) -> set[str]:
     members = defaultdict(list)
     for file in files:
         members[next((name.casefold() for name in file.parts[depth:-1] if may_hold_places(name)), "")].append(file)
-    others = {file.stem.casefold() for file in members.pop("", [])}
+    others = members.pop("", [])
+    stems = {file.stem.casefold() for file in others}
     return _MASK_FOLDERS | {
         name
         for name, inside in members.items()
         if name not in _MASK_FOLDERS
-        and 2 * sum(_bare(file) in others for file in inside) > len(inside)
-        and np.median([_flat_share(file) for file in inside[:: len(inside) // _SAMPLES + 1]]) > 0.9
+        and others
+        and _look_drawn(inside)
+        and (2 * sum(_bare(file) in stems for file in inside) > len(inside) or not _look_drawn(others, 0.5))
     }
+
+
+def _look_drawn(files: Sequence[Path], share: float = 0.9) -> bool:
+    return bool(np.median([_flat_share(file) for file in files[:: len(files) // _SAMPLES + 1]]) > share)
 
 
 def _bare(mask: Path) -> str:
@@ -76,9 +83,7 @@ def masks_near(items: Sequence[Item], root: Path) -> list[Path]:
         for name, is_dir in found:
             if is_dir and may_hold_places(name) and not any(home.is_relative_to(folder / name) for home in homes):
                 inside = list(walk(folder / name))
-                if name.casefold() in _mask_folders(
-                    [*inside, *(folder / path.name for path in listed)], len(folder.parts)
-                ):
+                if name.casefold() in _mask_folders([*inside, *sorted(listed)], len(folder.parts)):
                     masks += inside
     return [mask for mask in dict.fromkeys(masks) if mask not in listed]
 
@@ -110,6 +115,13 @@ def attach_masks(items: Sequence[Item], masks: Sequence[Path], root: Path, notes
 def _trail(file: Path, root: Path) -> tuple[str, ...]:
     folders = file.parts[len(root.parts) if file.is_relative_to(root) else 0 : -1]
     return tuple(name for name in trail_of(folders) if not may_hold_places(name))
+
+
+def misfit(mask_hw: Sequence[int], image_hw: Sequence[int]) -> str:
+    """Why a mask is not of its image; empty if it has the same shape, at any scale."""
+    if same_shape(mask_hw, image_hw):
+        return ""
+    return "the mask is {}x{} (height x width), but its image is {}x{}".format(*mask_hw, *image_hw)
 
 
 def read_mask(path: Path) -> np.ndarray:

@@ -13,12 +13,12 @@ import numpy as np
 from linelens.core.errors import DataError, FrameError
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.dataset import Dataset
-from linelens.data.masks import read_mask
+from linelens.data.masks import misfit, read_mask
 from linelens.data.shapes import draw_shapes
 from linelens.frames.frame import BATCH_FRAMES, Frame, Load, Span
 from linelens.frames.resize import resize
 from linelens.frames.sources import file_spans, is_sequence, still_batches
-from linelens.frames.view import View, crop, fit, prepare, same_shape
+from linelens.frames.view import View, crop, fit, prepare
 
 IN_MEMORY_BYTES = 1 << 30
 Answer = TypeVar("Answer")
@@ -78,7 +78,7 @@ def load_pixels(dataset: Dataset, view: View) -> np.ndarray | list[np.ndarray]:
 
     If the view keeps full resolution and the sizes differ, a list of (H, W, C) arrays.
     """
-    prepared = map_frames(dataset, partial(_prepared, view), grey=view.channels == 1)
+    prepared = map_frames(dataset, partial(_prepared, view), grey=view.reads_grey)
     size_hw = view.size_hw or view.crop_hw
     if size_hw is None:
         return _store_any_size(prepared, len(dataset), view.input_dtype)
@@ -185,7 +185,6 @@ def _sized_mask(path: Path, source_hw: tuple[int, int]) -> np.ndarray:
     marked = read_mask(path)
     if marked.shape == source_hw:
         return marked
-    if not same_shape(marked.shape, source_hw):
-        sizes = "is {}x{}, but its image is {}x{}".format(*marked.shape, *source_hw)
-        raise DataError(f"The mask {path} {sizes}.")
+    if fault := misfit(marked.shape, source_hw):
+        raise DataError(f"{path}: {fault}.")
     return resize(marked.astype(np.float32), source_hw) > 0

@@ -13,17 +13,26 @@ from linelens.core.files import StrPath
 from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.threads import available_cores, ordered_map
-from linelens.data.annotations.search import ANNOTATION_SUFFIXES, annotations_in, read_annotations
-from linelens.data.columns import split_kind
-from linelens.data.dataset import Dataset
-from linelens.data.from_folders import list_folders
+from linelens.data.annotations.search import ANNOTATION_SUFFIXES, Annotations, annotations_in, read_annotations
+from linelens.data.copies import named_copies
+from linelens.data.dataset import Dataset, cautions_in
+from linelens.data.duplicates import joined
+from linelens.data.from_folders import NoLabelsError, list_folders
 from linelens.data.from_table import list_table
 from linelens.data.layout import may_hold_places
-from linelens.data.listing import LABEL, Item, Listing, Request
+from linelens.data.listing import LABEL, Item, Listing, Request, split_kind
+from linelens.data.readiness import lack_of_variety
 from linelens.data.rules import with_rules
 from linelens.data.tables import TABLE_SUFFIXES, column_key, read_table
-from linelens.frames.files import walk
+from linelens.frames.files import suffix_of, walk
 from linelens.frames.sources import file_spans, is_sequence
+
+_ONLY_TABLES = set(TABLE_SUFFIXES) - {".txt"}
+"""A text file is a table only if it is named as DATA: labels.txt is usually a list of classes."""
+
+
+class _NoTableError(SettingsError):
+    """An option names a column, and the folder has no labels.csv."""
 
 
 def read_dataset(
@@ -69,17 +78,21 @@ def read_together(
         more = _expand(_listing(Path(path), replace(request, known=whole.targets, is_later=True)), group_numbers)
         more = replace(more, parts=more.parts + whole.parts.max() + 1, origins=more.origins + origin)
         arrays = (name for name, value in vars(whole).items() if isinstance(value, np.ndarray))
-        joined: dict[str, Any] = {name: np.concatenate([getattr(whole, name), getattr(more, name)]) for name in arrays}
+        both: dict[str, Any] = {name: np.concatenate([getattr(whole, name), getattr(more, name)]) for name in arrays}
         notes = (*whole.notes, f"With {counted(len(more), 'image')} from {path}.", *more.notes)
-        whole = replace(whole, targets=more.targets, notes=notes, **joined)
-    if good:
+        whole = replace(whole, targets=more.targets, notes=notes, **both)
+    try:
         whole = replace(whole, targets=with_rules(whole.targets, good, ()))
-    if not known:
-        _require_variety(whole)
-    return whole
+        for target, column in () if known else zip(whole.targets, whole.labels.T, strict=True):
+            if lack := lack_of_variety(target, column):
+                raise DataError(f"In {whole.source}, {lack}")
+    except (DataError, SettingsError) as error:  # What was left out is often the cause.
+        raise type(error)("\n".join([*cautions_in(whole.notes), str(error)])) from None
+    return replace(whole, groups=joined(whole.groups, named_copies(whole)))
 
 
 def _listing(path: Path, request: Request) -> Listing:
+    found: Annotations | None
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
         path = path.parent
     if path.suffix.lower() in ANNOTATION_SUFFIXES and path.is_file():
@@ -92,11 +105,22 @@ def _listing(path: Path, request: Request) -> Listing:
             return list_table(table, request)
         path = table_path
     else:
-        if not request.is_later:
-            _refuse_columns(path, request.targets, request.group)
-        return list_folders(path, request)
+        return _folder_listing(path, request)
     is_aside = may_hold_places(path.parent.name) and not any(walk(path.parent))
     return replace(list_folders(path.parent.parent if is_aside else path.parent, request, found), source=path)
+
+
+def _folder_listing(root: Path, request: Request) -> Listing:
+    """Where nothing else labels the images, a folder's only table does, whatever its name."""
+    tables = [entry for entry in root.iterdir() if suffix_of(entry.name) in _ONLY_TABLES and entry.name[0] not in ".~"]
+    try:
+        if not request.is_later:
+            _refuse_columns(root, request.targets, request.group)
+        return list_folders(root, request)
+    except (NoLabelsError, _NoTableError):
+        if len(tables) != 1:
+            raise
+    return _listing(tables[0], request)
 
 
 def _table_at(path: Path) -> Path | None:
@@ -106,8 +130,7 @@ def _table_at(path: Path) -> Path | None:
         if path.suffix.lower() not in TABLE_SUFFIXES:
             raise DataError(f"{path} is not a dataset. Name a folder, a .csv, .tsv or .xlsx table, or annotations.")
         return path
-    # A labels.txt is usually a list of class names.
-    names = {f"labels{suffix}" for suffix in TABLE_SUFFIXES if suffix != ".txt"}
+    names = {f"labels{suffix}" for suffix in _ONLY_TABLES}
     tables = sorted(entry for entry in path.iterdir() if entry.name.lower() in names)
     if len(tables) > 1:
         raise DataError(f"{path} holds {' and '.join(table.name for table in tables)}. Name the table to use.")
@@ -117,9 +140,9 @@ def _table_at(path: Path) -> Path | None:
 def _refuse_columns(path: Path, targets: Sequence[str] | None, group: str | None) -> None:
     others = [entry for entry in targets or () if column_key(entry) != LABEL and split_kind(entry) != (LABEL, "class")]
     if group or others:
-        raise SettingsError(
+        raise _NoTableError(
             f"{'--group' if group else '--targets'} names columns of a table, but {path} has no labels.csv. "
-            f"Class folders have one target, called {LABEL}."
+            f"Class folders and annotations give one target, called {LABEL}."
         )
 
 
@@ -197,19 +220,3 @@ def _without_repeats(listing: Listing, owners: np.ndarray, parts: np.ndarray, po
     if not kept.all():
         listing.notes.append(f"{counted(int((~kept).sum()), 'frame')} listed twice: each counts once.")
     return kept
-
-
-def _require_variety(dataset: Dataset) -> None:
-    for target, column in zip(dataset.targets, dataset.labels.T, strict=True):
-        found = np.unique(column[~np.isnan(column)])
-        if len(found) == 0:
-            raise DataError(f"In {dataset.source}, {target.name} is empty. Fill it in, or leave it out of --targets.")
-        if len(found) > 1:
-            continue
-        if not target.is_class:
-            raise DataError(f"In {dataset.source}, {target.name} is always {found[0]:g}. Learning needs two values.")
-        if (only := target.classes[int(found[0])]) not in target.good:
-            raise DataError(
-                f"In {dataset.source}, {target.name} is always {only}. If these are good parts, add --good {only}. "
-                "Otherwise add images of another class."
-            )

@@ -86,6 +86,6 @@ def _with_limit(targets: Sequence[Target], entry: str) -> Target:
     ends = [end for end in (low, high) if end is not None]
     if not ends or not all(map(math.isfinite, ends)):
         raise malformed
-    if len(ends) == 2 and ends[0] >= ends[1]:
+    if len(ends) == 2 and (ends[0] > ends[1] if target.count else ends[0] >= ends[1]):
         raise SettingsError(f"--limit {entry}: the lower limit must come first, and be below the upper one.")
     return replace(target, low=low, high=high)

@@ -22,13 +22,13 @@ def _gather(dataset: Dataset, groups: np.ndarray, stride: float, rng: np.random.
     _, of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     count = len(sizes)
     members, class_keys, value_keys = [], [], []
-    for target, column in zip(dataset.targets, dataset.labels.T, strict=True):
+    for number, (target, column) in enumerate(zip(dataset.targets, dataset.labels.T, strict=True)):
         known = ~np.isnan(column)
         weights = np.bincount(of_row[known], minlength=count)
         means = np.bincount(of_row[known], column[known], count) / np.maximum(weights, 1)
         means[weights == 0] = np.inf
         if target.is_class:
-            members += [np.unique(of_row[column == label]) for label in np.unique(column[known])]
+            members += [np.unique(of_row[rows]) for rows in dataset.members(number) if rows.any()]
             class_keys.append(means.round())
         else:
             value_keys.append(means)

@@ -23,6 +23,7 @@ MAX_TABLE_BYTES = 256 << 20
 _FILE_KEYS = (
     *("file", "filename", "file_name", "filepath", "file_path", "path", "image_path", "image", "video"),
     *("image_name", "image_file", "image_filename", "img", "image_id"),
+    *("imageid", "imagename", "imagefile", "imagepath", "img_name", "img_path", "photo", "picture"),
 )
 _CODE_PAGES = "cp1252 (Western Europe), cp1250 (Central Europe), gbk (China) or cp932 (Japan)"
 _BOX_HEADER = ["file", "xmin", "ymin", "xmax", "ymax", "class"]

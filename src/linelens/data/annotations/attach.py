@@ -1,7 +1,7 @@
 """From what annotation files say to each image's shapes, in its own pixels, and to the class that they give it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,21 +16,25 @@ from linelens.data.annotations.entry import FRACTIONS, Entry
 from linelens.data.annotations.search import Annotations
 from linelens.data.dataset import Caution
 from linelens.data.finder import ImageFinder
-from linelens.data.listing import OK, Item, Listing, encode_classes, some, within
+from linelens.data.listing import OK, UNTAGGED, Item, Listing, Request, encode_classes, is_untagged, some, within
 from linelens.data.shapes import Shape
 from linelens.frames.sources import read_still
 from linelens.frames.view import same_shape
 
 
-def match_images(found: Annotations, files: Iterable[Path], root: Path, notes: list[str]) -> dict[Path, Entry]:
+def match_images(found: Annotations, files: Collection[Path], root: Path, notes: list[str]) -> dict[Path, Entry]:
     """The entry of each image that has one."""
     if found.unread:
         names = some([within(path, root) for path in found.unread])
-        notes.append(Caution(f"Not read: {counted(len(found.unread), 'file')} that may hold labels: {names}."))
+        how = "Name a label table as DATA; export annotations as COCO, YOLO, VOC or LabelMe."
+        notes.append(Caution(f"Not read: {counted(len(found.unread), 'file')} that may hold labels: {names}. {how}"))
     if not found.entries:
         return {}
     if found.unnamed:
         notes.append(Caution("The YOLO classes have no names. List them in classes.txt, or under names in data.yaml."))
+    if painted := sum(entry.has_unread_shapes for entry in found.entries):
+        strokes = f"The brush strokes on {counted(painted, 'image')} give a class but no place"
+        notes.append(Caution(f"{strokes}. To use their places, export them as COCO."))
     finder, unread = ImageFinder(files, root), {path.stem for path in found.unread}
     claims, lost = defaultdict(list), []
     for entry in found.entries:
@@ -47,6 +51,14 @@ def match_images(found: Annotations, files: Iterable[Path], root: Path, notes: l
             claims[images[0]].append(entry)
     if lost := list(dict.fromkeys(lost)):
         notes.append(Caution(f"Left out the annotations of {counted(len(lost), 'image')} not found: {some(lost)}."))
+    elif found.has_backgrounds:
+        homes = {image.parent: entries[0].source for image, entries in claims.items() if entries[0].is_paired}
+        bare = [file for file in files if file.parent in homes and file not in claims and file.stem not in unread]
+        claims.update({file: [Entry(homes[file.parent], "", is_mention=True)] for file in bare})
+        if bare:
+            listed = f"{counted(len(bare), 'image')} without a label file"
+            names = some([within(file, root) for file in bare])
+            notes.append(Caution(f"In YOLO, no label file means no defect. Check the {listed}: {names}."))
     if torn := [image for image, entries in claims.items() if len({_gist(e) for e in entries if not e.is_mention}) > 1]:
         sources = " and ".join(dict.fromkeys(within(e.source, root) for e in claims[torn[0]] if not e.is_mention))
         notes.append(
@@ -84,7 +96,7 @@ def _in_pixels(pair: tuple[Path, Entry]) -> list[Shape]:
         return entry.shapes
     stated = entry.size_hw or size_hw
     if stated != FRACTIONS and not same_shape(list(map(round, stated)), size_hw):
-        sizes = "an image of {:g}x{:g} (height x width), but {} is {}x{}".format(*stated, image, *size_hw)
+        sizes = f"an image of {stated[0]:g}x{stated[1]:g} (height x width), but {image} is {size_hw[0]}x{size_hw[1]}"
         raise DataError(f"{entry.source} was drawn on {sizes}. Was it turned or cropped since? Export both again.")
     x_scale, y_scale = size_hw[1] / stated[1], size_hw[0] / stated[0]
     shapes = []
@@ -103,41 +115,57 @@ def _span(low: float, high: float, size: int) -> tuple[float, float]:
     return round(max(min(low, high - 1), 0.0), 3), round(min(max(high, min(low + 1, 1.0)), float(size)), 3)
 
 
-def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], good: set[str]) -> list[str]:
+def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], request: Request) -> list[str]:
     """Give items their shapes, and return the class that these give each: its largest defect's, or else a tag.
 
-    A shape of a `good` class outlines a part and no defect, and is dropped. An item without an entry gets no class.
+    A shape of a good class outlines a part and no defect, and is dropped. An item without an entry gets no class.
     """
-    pairs = [(item.path, entries[item.path]) for item in items if item.path in entries]
-    drawn = dict(zip(dict(pairs), ordered_map(_in_pixels, dict(pairs).items(), available_cores()), strict=True))
-    has_splits = len({entry.split for _, entry in pairs}) > 1
+    good = request.good_classes
+    listed = {item.path: entries[item.path] for item in items if item.path in entries}
+    drawn = dict(zip(listed, ordered_map(_in_pixels, listed.items(), available_cores()), strict=True))
+    has_splits = len({entry.split for entry in listed.values()}) > 1
+    used = {name for entry in listed.values() for name in (*entry.tags, *(shape.label for shape in entry.shapes))}
+    # Where images are only tagged, or good parts are marked too, one without a mark was never looked at.
+    has_shapes = any(entry.shapes or entry.has_unread_shapes for entry in listed.values())
+    marks_all = (used and not has_shapes) or any(request.seems_good(n) and name_key(n) != OK for n in used)
     names = []
     for item in items:
         if (entry := entries.get(item.path)) is None:
             names.append("")
             continue
         shapes = sorted(drawn[item.path], key=lambda shape: -shape.box_area)
-        said = [shape.label for shape in shapes] + entry.tags
+        said = [shape.label for shape in shapes] + sorted(entry.tags, key=is_untagged)
         bad = [name for name in said if name_key(name) not in good]
         defects = tuple(shape for shape in drawn[item.path] if name_key(shape.label) not in good)
         item.shapes = defects if defects or not bad else None
         item.split, item.group = item.split or (entry.split if has_splits else ""), item.group or entry.group
-        names.append([*bad, *said, OK][0])
+        names.append([*sorted(bad, key=request.seems_good), *said, UNTAGGED if marks_all else OK][0])
     return names
 
 
-def with_shape_classes(listing: Listing) -> Listing:
+def annotated_classes(
+    items: Sequence[Item], drawn: list[str], request: Request, notes: list[str], good_name: str = ""
+) -> list[str]:
+    """The classes that `attach_shapes` gave, as labels. `ok` takes the name of a model's good class, or `good_name`."""
+    known = [target for target in request.known or () if target.good]
+    if known and not any(OK in map(name_key, target.classes) for target in known):
+        good_name = known[0].good[0]
+    if OK in drawn and any(item.shapes for item in items):
+        notes.append(f"{counted(drawn.count(OK), 'listed image')} without a defect drawn: of class {good_name or OK}.")
+    return [(good_name or OK) if name == OK else name for name in drawn]
+
+
+def with_shape_classes(listing: Listing, request: Request) -> Listing:
     """Add the shapes' classes to the class target that they fit best, and spell them as it does."""
     drawn = Counter(shape.label for item in listing.items for shape in item.shapes or ())
     columns = [column for column, target in enumerate(listing.targets) if target.is_class]
-    if not drawn:
-        return listing
-    if not columns:
-        listing.notes.append(Caution("The annotations are not used, since no target is a class."))
+    if not drawn or not columns:  # With no defect drawn anywhere, a blank annotation says nothing of places.
+        listing.notes.extend([Caution("The annotations are not used, since no target is a class.")] if drawn else [])
         return replace(listing, items=[replace(item, shapes=None) for item in listing.items])
 
     def fit(target: Target) -> tuple[int, bool]:
-        return len(set(map(name_key, target.classes)) & set(map(name_key, drawn))), bool(target.good)
+        shared = set(map(name_key, target.classes)) & set(map(name_key, drawn))
+        return len(shared), any(map(request.seems_good, target.classes))
 
     targets = list(listing.targets)
     column = max(columns, key=lambda column: fit(targets[column]))
@@ -145,7 +173,16 @@ def with_shape_classes(listing: Listing) -> Listing:
     spelled = {
         name: targets[column].classes[number] for name, number in zip(drawn, numbers.astype(np.int64), strict=True)
     }
-    for item in listing.items:
+    good = [label for label, name in enumerate(targets[column].classes) if request.seems_good(name)]
+    doubtful = []
+    for item, label in zip(listing.items, listing.labels[:, column].tolist(), strict=True):
         if item.shapes:
             item.shapes = tuple(shape._replace(label=spelled[shape.label]) for shape in item.shapes)
+            doubtful += [item.path.name] if label in good and not request.seems_good(item.shapes[0].label) else []
+        elif label not in good:
+            item.shapes = None  # It has a defect that nobody drew.
+    if doubtful:
+        listing.notes.append(
+            Caution(f"{counted(len(doubtful), 'image')} labelled good, but with a defect drawn: {some(doubtful)}.")
+        )
     return replace(listing, targets=tuple(targets))

@@ -9,7 +9,7 @@ from linelens.core.errors import DataError
 from linelens.core.text import name_key
 from linelens.data.annotations.entry import FRACTIONS, Entry, rectangle, stated_size
 from linelens.data.annotations.label_studio import read_tasks
-from linelens.data.columns import find_column, read_splits
+from linelens.data.columns import RESERVED, find_column, oddity, read_splits
 from linelens.data.numbers import read_number, read_values
 from linelens.data.tables import Table
 
@@ -76,7 +76,7 @@ def _boxes(table: Table, keys: list[str], kind: str, group: str | None) -> list[
     if kind != "corners":
         boxes[:, 2:] += boxes[:, :2]
     blank = [""] * len(table.rows)
-    labels = _class_cells(table) or blank
+    labels = table.columns.get(class_column(table), blank)
     groups = table.columns.get(find_column(table, group, "--group") if group else "group", blank)
     sides = [
         next((read_values(table, key) for key in (f"image_{side}", side) if key in table.columns.keys() - keys), None)
@@ -98,14 +98,14 @@ def _boxes(table: Table, keys: list[str], kind: str, group: str | None) -> list[
     return list(entries.values())
 
 
-def _class_cells(table: Table) -> list[str] | None:
-    """The column with a class's usual name, or else the only one that holds words."""
+def class_column(table: Table) -> str:
+    """The key of the boxes' class, if any: the column with a usual name, or else the only one that holds words."""
     keys = [key for key in (*_CLASSES, *_ALSO_CLASSES) if key in table.columns][:1] or [
         key
         for key, cells in table.columns.items()
-        if key not in ("file", "group", "split") and any(cell and not read_number(cell) for cell in cells)
+        if key not in RESERVED and not oddity(table, key) and any(cell and not read_number(cell) for cell in cells)
     ]
-    if len(keys) > 1:
+    if len(keys) > 1 and box_columns(table)[0]:
         names = " or ".join(table.names[key] for key in keys)
         raise DataError(f"{table.path} holds boxes, whose class may be in {names}. Call that column 'class'.")
-    return table.columns[keys[0]] if keys else None
+    return keys[0] if keys else ""

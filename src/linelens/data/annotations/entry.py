@@ -33,6 +33,7 @@ class Entry:
     """Whether the file is of this image alone. Its own name then counts first, as the stated one is often stale."""
     is_mention: bool = False
     """Whether the file only lists the image, as train.txt does."""
+    has_unread_shapes: bool = False
 
 
 def stated_size(height: float | str | None, width: float | str | None) -> tuple[float, float] | None:

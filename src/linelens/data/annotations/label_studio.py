@@ -45,6 +45,7 @@ def _entry(path: Path, image: str, regions: list[dict[str, Any]]) -> Entry:
             entry.shapes += [_shape(label, region, np.divide(size_hw[::-1], 100)) for label in _classes(region) or [""]]
         else:
             entry.tags += _classes(region)
+            entry.has_unread_shapes |= "rle" in region
     return entry
 
 

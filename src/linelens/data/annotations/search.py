@@ -12,17 +12,16 @@ from xml.etree import ElementTree
 
 from linelens.core.errors import DataError
 from linelens.data.annotations import yolo
-from linelens.data.annotations.box_table import ONE_HOT, box_columns, read_annotation_table
+from linelens.data.annotations.box_table import class_column, read_annotation_table
 from linelens.data.annotations.coco import read_coco
 from linelens.data.annotations.cvat import read_cvat
 from linelens.data.annotations.entry import Entry
 from linelens.data.annotations.label_studio import read_tasks
 from linelens.data.annotations.labelme import read_labelme
 from linelens.data.annotations.voc import read_voc
-from linelens.data.columns import split_kind
 from linelens.data.layout import may_hold_places, split_named
 from linelens.data.listing import Request
-from linelens.data.tables import TABLE_SUFFIXES, NoHeaderError, Table, column_key, read_table, read_text
+from linelens.data.tables import TABLE_SUFFIXES, NoHeaderError, Table, read_table, read_text
 from linelens.frames.files import MAX_DEPTH, is_litter_folder, natural_key, suffix_of
 
 ANNOTATION_SUFFIXES = (".json", ".xml", ".yaml", ".yml")
@@ -56,6 +55,8 @@ class Annotations:
     """Files that may hold labels, in no format that we know."""
     unnamed: bool = False
     """Whether YOLO classes have numbers alone."""
+    has_backgrounds: bool = False
+    """Whether a YAML file makes it an Ultralytics set, in which an image without a label file shows no object."""
 
 
 def sidecars_below(root: Path) -> list[Path]:
@@ -131,13 +132,16 @@ def read_annotations(files: Sequence[Path], root: Path, request: Request) -> Ann
 
 
 def annotations_in(table: Table, request: Request) -> Annotations | None:
-    """The annotations of a table that was named as DATA. None if it holds labels, or its boxes are to be values."""
-    asked = [split_kind(entry)[0] for entry in request.targets or ()] + [t.name for t in request.known or ()]
-    columns = table.columns if table.path.name.lower() == ONE_HOT else box_columns(table)[0]
-    if any(column_key(name) in columns for name in asked):
+    """The annotations of a table that was named as DATA. None if it holds labels, or other columns are wanted."""
+    asked = request.target_keys & table.columns.keys()
+    if len(asked) > 1 or (asked and asked != {class_column(table)}):
         return None
+    return own_annotations(table, request.group)
+
+
+def own_annotations(table: Table, group: str | None) -> Annotations | None:
     with _reading(table.path):
-        entries = read_annotation_table(table, request.group)
+        entries = read_annotation_table(table, group)
     return None if entries is None else Annotations(entries)
 
 
@@ -181,6 +185,7 @@ def _read_texts(paths: Sequence[Path], root: Path, encoding: str | None, found: 
         for path in _sidecars_in(folder):
             with _reading(path):
                 if yolo.NAMES_FILE.fullmatch(path.name) and (names := yolo.read_names(path, encoding)):
+                    found.has_backgrounds |= suffix_of(path.name) in (".yaml", ".yml")
                     return names
         # The folder named may be one split of an export.
         is_last = not folder.is_relative_to(top) and not split_named(folder.name) and not may_hold_places(folder.name)
