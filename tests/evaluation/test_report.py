@@ -59,8 +59,8 @@ def test_a_twins_mistake_is_not_drawn_with_the_files_map(tmp_path):
     )
     page = report(tmp_path, write_spot_model(tmp_path / "m.onnx"), linelens.evaluate(twin, data))
     worst = page[page.index("Worst mistakes") : page.index("What the network sees")]
-    plain, with_evidence = re.findall(r'src="([^"]+)"', worst)
-    assert (plain == with_evidence, "held-out twins" in worst) == (True, True)
+
+    assert (worst.count("<img"), "held-out twins" in worst) == (1, True)
 
 
 def test_repeated_shots_are_compared_and_copies_are_not(tmp_path):

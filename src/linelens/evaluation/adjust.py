@@ -82,6 +82,12 @@ def adjust_file(
         was, (now, figures) = _replayed(old.card)[0], _replayed(card)
     if figures and wishes.move_thresholds:
         figures["warnings"].insert(0, "These parts also set the new thresholds, so the figures may flatter them.")
+    if now and wishes.max_false_reject and _stopped_share(now) > 1.5 * wishes.max_false_reject:
+        figures["warnings"].insert(
+            0,
+            f"{percent(_stopped_share(now), 1)} of the good parts are still stopped. --max-false-reject does not move "
+            "limits or the check for a failed camera, and does not loosen a threshold for a few odd images.",
+        )
     settings = msgspec.to_builtins(wishes) | ({"data": Path(data).resolve().name} if data else {})
     change = Change(datetime.now().astimezone().isoformat(timespec="seconds"), _user(), note, old.checksum, settings)
     card = replace(card, results=_results(old.card, figures), changes=(*card.changes, change))

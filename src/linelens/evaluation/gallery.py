@@ -8,7 +8,7 @@ import numpy as np
 
 from linelens.core.layout import Table
 from linelens.data.pixels import iter_batches
-from linelens.evaluation.against import Against
+from linelens.evaluation.against import Against, Changed
 from linelens.evaluation.mistakes import Mistake, labels_in_words, mistakes, pictured
 from linelens.evaluation.pictures import Picture, fitted
 from linelens.evaluation.places import marked_pixels
@@ -20,7 +20,7 @@ from linelens.runtime.explain import Explanation
 from linelens.runtime.model import Model
 from linelens.runtime.overlay import draw_marks
 
-_EXAMPLES, _CAUGHT, _CHANGED = 6, 6, 18
+_EXAMPLES, _CAUGHT, _CHANGED = 6, 6, 12
 
 
 @dataclass
@@ -29,8 +29,6 @@ class Item:
     name: str
     pictures: list[Picture]
     lines: Sequence[str] = ()
-    tone: str = ""
-    """The verdict whose colour the title takes."""
 
 
 class Gallery:
@@ -56,9 +54,9 @@ class Gallery:
         items = []
         for row, frame in self._frames(self._varied(stopped, _CAUGHT), self._model):
             found = self._model.explain(frame)
-            if (verdict := found.result.verdict) in ("reject", "review"):
+            if found.result.verdict in ("reject", "review"):
                 pictures, said = self._pair(row, found), [caption(found.card, found.result)]
-                items.append(Item(f"Labelled {self._labels(row)}", self._dataset.name_of(row), pictures, said, verdict))
+                items.append(Item(f"Labelled {self._labels(row)}", self._dataset.name_of(row), pictures, said))
         return items
 
     def mistakes(self) -> tuple[list[Item], Table]:
@@ -72,7 +70,7 @@ class Gallery:
                 self.from_twins, found = True, Explanation(result, found.card, frame.pixels, bit_depth=found.bit_depth)
             title = f"{mistake.kind}: labelled {self._labels(row)}"
             pictures = self._pair(row, found, mistake.target)
-            items[row] = Item(title, self._dataset.name_of(row), pictures, self._told(mistake), result.verdict)
+            items[row] = Item(title, self._dataset.name_of(row), pictures, self._told(mistake))
         rest = [
             [self._dataset.name_of(one.row), one.kind, self._labels(one.row), " ".join(self._told(one))]
             for one in listed
@@ -81,15 +79,18 @@ class Gallery:
         return list(items.values()), [["file", "mistake", "labelled", "the model"], *rest]
 
     def changed(self, against: Against) -> list[Item]:
-        """The old model's view beside the new one's."""
-        chosen, items = {one.row: one for one in against.changed[:_CHANGED]}, []
+        """The old model's view beside the new one's, for one image of a group."""
+        firsts: dict[tuple[int, str], Changed] = {}
+        for one in against.changed:
+            firsts.setdefault((self._images.groups[one.row], one.part), one)
+        chosen, items = {one.row: one for one in list(firsts.values())[:_CHANGED]}, []
         old_frames = dict(self._frames(list(chosen), against.old))
         for row, frame in self._frames(list(chosen), self._model):
             both = {"Old": against.old.explain(old_frames.get(row, frame)), "New": self._model.explain(frame)}
             one, lines = chosen[row], [f"{age}. {caption(own.card, own.result)}" for age, own in both.items()]
             pictures = [fitted(own.overlay()) for own in both.values() if own.pixels is not None]
             title = f"From {one.old} to {one.new}: labelled {self._labels(row)}"
-            items += [Item(title, one.file, pictures, lines, one.new)] if pictures else []
+            items += [Item(title, one.file, pictures, lines)] if pictures else []
         return items
 
     def _frames(self, rows: Sequence[int], model: Model) -> Iterator[tuple[int, Frame]]:
@@ -118,7 +119,8 @@ class Gallery:
         plain = found.picture().copy()
         if (marked := marked_pixels(self._dataset, row, (plain.shape[0], plain.shape[1]))) is not None:
             draw_marks(plain, marked)
-        return [fitted(plain), fitted(found.overlay(target))]
+        has_evidence = found.heat or found.result.findings or found.paths.size
+        return [fitted(plain), *([fitted(found.overlay(target))] if has_evidence else [])]
 
     def _told(self, mistake: Mistake) -> list[str]:
         card, parts, result = self._evaluation.card, self._evaluation.parts, self._images.results[mistake.row]

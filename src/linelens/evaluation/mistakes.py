@@ -40,13 +40,15 @@ def labels_in_words(card: Card, answers: Answers, row: int) -> str:
     return ", ".join(labels) or "nothing"
 
 
-def _suspicion(result: Result) -> float:
-    return max([result.anomaly / (1 + abs(result.anomaly)), *result.risks.values()])
+def _suspicions(card: Card, results: Sequence[Result]) -> np.ndarray:
+    """From 0 to 1: how sure the model was of a defect."""
+    counts = any(check.name == "anomaly" for check in card.checks)
+    return np.array([max([counts * one.anomaly / (1 + abs(one.anomaly)), *one.risks.values()]) for one in results])
 
 
 def _wrong_verdicts(evaluation: Scored, frames: list[np.ndarray]) -> Iterator[Mistake]:
     images, parts = evaluation.images, evaluation.parts
-    suspicion, verdicts = np.array([*map(_suspicion, images.results)]), images.verdicts
+    suspicion, verdicts = _suspicions(evaluation.card, images.results), images.verdicts
     for kind, is_bad, verdict in ((ESCAPE, 1, "pass"), (FALSE_REJECT, 0, "reject"), (REVIEWED, 0, "review")):
         telling = 2.0 * (images.is_bad == is_bad) + 1.0 * (verdicts == verdict) + suspicion
         own = [

@@ -1,6 +1,5 @@
 """Scores findings against the boxes, polygons and masks of the labels."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.dataset import Dataset
 from linelens.data.pixels import class_map
-from linelens.data.shapes import Box, Shape, draw_shapes
+from linelens.data.shapes import Box, Shape
 from linelens.evaluation.answers import Answers
 from linelens.evaluation.scores import FindingScores, Matches
 from linelens.frames.opencv import opencv
@@ -20,6 +19,8 @@ from linelens.runtime.result import Finding
 
 LEAST_IOU = 0.33
 """People draw loose boxes around small defects, so the usual 0.5 would count good findings as misses."""
+_VAGUE_SHARE = 0.25
+"""A finding that covers more of the image than this points at nothing, unless the defect is half as large."""
 
 
 class _Marked(NamedTuple):
@@ -41,18 +42,17 @@ def _class_of(dataset: Dataset, row: int) -> str:
     return dataset.targets[column].classes[int(code)]
 
 
-def _marked(dataset: Dataset, row: int, findings: Sequence[Finding]) -> _Marked:
-    if shapes := dataset.shapes[row]:
-        right, bottom = (max(1, math.ceil(max(shape.box_xyxy[side] for shape in shapes))) for side in (2, 3))
-        pixels = draw_shapes(shapes, (bottom, right))
-    elif dataset.masks[row] and (mask := marked_pixels(dataset, row)) is not None:
-        pixels, label = mask, _class_of(dataset, row)
-        blobs = opencv().connectedComponentsWithStats(mask.view(np.uint8))[2][1:, :4].tolist()
-        shapes = [Shape(label, (x, y, x + width, y + height)) for x, y, width, height in blobs]
-    else:
+def _marked(dataset: Dataset, row: int, findings: Sequence[Finding], source_hw: tuple[int, int] | None) -> _Marked:
+    pixels = marked_pixels(dataset, row, source_hw)
+    if pixels is None:
         return _Marked()
-    boxes = np.array([finding.box_xyxy for finding in findings], np.int64).reshape(-1, 4).clip(min=0).tolist()
-    return _Marked(shapes, [bool(pixels[top:bottom, left:right].any()) for left, top, right, bottom in boxes])
+    if not (shapes := dataset.shapes[row]):
+        blobs = opencv().connectedComponentsWithStats(pixels.view(np.uint8))[2][1:, :4].tolist()
+        shapes = [Shape(_class_of(dataset, row), (x, y, x + width, y + height)) for x, y, width, height in blobs]
+    largest = max(_VAGUE_SHARE * pixels.size, 2 * sum(shape.box_area for shape in shapes))
+    boxes = (finding.box_xyxy for finding in findings)
+    inside = (pixels[max(top, 0) : bottom, max(left, 0) : right] for left, top, right, bottom in boxes)
+    return _Marked(shapes, [bool(own.any()) and own.size <= largest for own in inside])
 
 
 def iou(box: Box, other: Box) -> float:
@@ -81,12 +81,15 @@ def finding_scores(card: Card, dataset: Dataset, images: Answers) -> FindingScor
     """None without marked defects, or without findings. A bad image whose defects are not marked is left out."""
     if not any(result.findings for result in images.results):
         return None
+    stills = dataset.is_still
     # The mask of a video says where its defect is at some time, not in every frame.
-    located = np.array([bool(shapes) for shapes in dataset.shapes]) | (dataset.masks.astype(bool) & dataset.is_still)
+    located = np.array([bool(shapes) for shapes in dataset.shapes]) | (dataset.masks.astype(bool) & stills)
     rows = np.flatnonzero((located | (images.is_bad == 0)) & (images.verdicts != "fault")).tolist()
 
     def load(row: int) -> _Marked:
-        return _marked(dataset, row, images.results[row].findings) if located[row] else _Marked()
+        # Finding the size of a video's frame would take decoding all the frames before it.
+        size = None if stills[row] else card.view.source_hw
+        return _marked(dataset, row, images.results[row].findings, size) if located[row] else _Marked()
 
     marked, found, matched = (Counter[str]() for _ in range(3))
     count, boxes, touched = 0, 0, []

@@ -127,7 +127,7 @@ def _target(model: Model, evaluation: Evaluation, column: int) -> dict[str, Any]
     section["chart"] = charts.predicted_against_true(target, (truth, images.predicted(column)), steady)
     section["errors"] = _errors_by_range(model.card, images, column)
     section["interval"] = wording.interval_line(score)
-    section["limits"] = tables.limit_table(score) if score.limits else None
+    section["limits"] = tables.limit_table(evaluation.scores, target.name) if score.limits else None
     return section
 
 

@@ -101,7 +101,7 @@ class FindingScores(Struct):
     rejected: int
     """Rejected images with a marked defect."""
     on_defect: int
-    """Those of them in which a finding touches a marked defect."""
+    """Those of them in which a finding touches a marked defect, without covering much of the image besides."""
     surest_on_defect: int
 
 

@@ -79,7 +79,7 @@ def blocks(evaluation: Scored) -> list[Block]:
         if isinstance(target, ClassScore):
             told += [tables.class_table(target), "", tables.confusion_table(target)]
         elif target.limits:
-            told += [wording.interval_line(target), tables.limit_table(target)]
+            told += [wording.interval_line(target), tables.limit_table(scores, name)]
     if evaluation.all_images is not scores and scores.targets:
         told += ["", "With the images that the model was trained on:"]
         told += [f"  {name}: {wording.headline(target)}" for name, target in evaluation.all_images.targets.items()]

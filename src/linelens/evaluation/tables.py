@@ -53,11 +53,16 @@ def confusion_table(score: ClassScore) -> Table:
     return [["true \\ predicted", *score.confusion], *rows]
 
 
-def limit_table(score: ValueScore) -> Table:
+def limit_table(scores: Scores, name: str) -> Table:
+    """What became of the values on either side of each limit. Videos get rows of their own."""
     rows: Table = [["limit", "escapes", "false rejects", "sent to review"]]
-    for side, one in score.limits.items():
-        stopped = (out_of(count, one.within) for count in (one.false_rejects, one.sent_to_review))
-        rows.append([f"{side}, {one.limit:.10g}", out_of(one.escapes, one.beyond), *stopped])
+    units = (
+        {", frames": scores.targets, ", videos": scores.targets_per_video} if scores.videos else {"": scores.targets}
+    )
+    for unit, targets in units.items():
+        for side, one in score.limits.items() if isinstance(score := targets[name], ValueScore) else ():
+            stopped = (out_of(count, one.within) for count in (one.false_rejects, one.sent_to_review))
+            rows.append([f"{side}, {one.limit:.10g}{unit}", out_of(one.escapes, one.beyond), *stopped])
     return rows
 
 

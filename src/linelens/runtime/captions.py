@@ -51,7 +51,9 @@ def _why(card: Card, result: Result) -> str:
         band = card.thresholds.bands.get(target.name, Band())
         named = result.outputs[target.name]
         likely = "" if named in target.good or len(target.classes) - len(target.good) < 2 else f", most like {named}"
-        return f"{answer(card, result, target)}{likely} (parts pass below {_chance(band.pass_below)})"
+        # A held-out twin has thresholds of its own, which may be lower.
+        rule = f" (parts pass below {_chance(band.pass_below)})" * (result.risks[target.name] >= band.pass_below)
+        return f"{answer(card, result, target)}{rule}{likely}"
     if result.check == "limit" and target:
         return f"{answer(card, result, target)} (it must be {target.limits_in_words})"
     if result.check == "anomaly":

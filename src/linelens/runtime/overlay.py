@@ -61,6 +61,7 @@ def draw_findings(picture: np.ndarray, boxes_xyxy: np.ndarray, names: Sequence[s
 
 
 def draw_marks(picture: np.ndarray, marked: np.ndarray) -> None:
-    """Outline in green the places (H, W) that a label marks."""
-    outlines = cv2.findContours(marked.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    cv2.drawContours(picture, outlines, -1, _LABELLED, _stroke(picture))
+    """Outline in green the places (H, W) that a label marks, a little outside them."""
+    grown = cv2.dilate(marked.astype(np.uint8), None, iterations=4 * _stroke(picture))
+    outlines = cv2.findContours(grown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    cv2.drawContours(picture, outlines, -1, _LABELLED, _stroke(picture) + 1)
