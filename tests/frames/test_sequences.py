@@ -26,6 +26,10 @@ VIDEOS = [
     ("full.mp4", "libx264", "yuvj420p"),
     ("h264.mkv", "libx264", "yuv420p"),
     ("vp9.webm", "libvpx-vp9", "yuv420p"),
+    ("h264.ts", "libx264", "yuv420p"),
+    ("h264.m2ts", "libx264", "yuv420p"),
+    ("h264.vob", "libx264", "yuv420p"),
+    ("h264.mpg", "libx264", "yuv420p"),
 ]
 
 
@@ -159,6 +163,45 @@ def test_damage_within_one_frame_is_a_fault(tmp_path, name, codec):
     frames = frames_of(path)
     assert "damaged" in frames[-1].fault
     assert len(frames) <= 31
+
+
+def test_a_transport_stream_that_lost_a_packet_has_a_fault(tmp_path):
+    data = write_video(tmp_path / "a.ts", "libx264", "yuv420p").read_bytes()
+    at = next(at for at in range(188 * 60, len(data), 188) if data[at + 1 : at + 3] == b"\1\0")
+    (tmp_path / "a.ts").write_bytes(data[:at] + data[at + 188 :])
+    assert "damaged" in frames_of(tmp_path / "a.ts")[-1].fault
+
+
+def test_a_recorders_program_stream_is_read_whatever_its_name(tmp_path):
+    path = write_video(tmp_path / "a.vob", "libx264", "yuv420p")
+    (tmp_path / "a.mp4").write_bytes(b"IMKH" + bytes(36) + path.read_bytes())
+    assert np.array_equal(stacked(frames_of(tmp_path / "a.mp4")), stacked(frames_of(path)))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [(".mp4", "libx265"), (".mp4", "libx264"), (".avi", "mpeg4"), (".ts", "libx264")]
+)
+def test_a_recording_that_starts_between_key_frames_is_read_from_the_first(tmp_path, suffix, codec):
+    whole, late = tmp_path / f"whole{suffix}", tmp_path / f"late{suffix}"
+    fixed = "keyint=40:min-keyint=40:scenecut=0:bframes=0:open-gop=0"
+    options = {"g": "40", "sc_threshold": "1000000000", "x264-params": fixed, "x265-params": f"{fixed}:log-level=none"}
+    with av.open(whole, "w") as video:
+        stream = video.add_stream(codec, rate=4, options=options, height=48, width=64)  # 10 s between key frames
+        for picture in CLIP:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
+        video.mux(stream.encode())
+    with av.open(whole) as source, av.open(late, "w") as cut:
+        stream = cut.add_stream_from_template(source.streams.video[0])
+        for packet in [packet for packet in source.demux() if packet.size][3:]:
+            packet.stream = stream
+            cut.mux(packet)
+    assert np.array_equal(stacked(frames_of(late)), stacked(frames_of(whole))[40:])
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.h264", "libx264"), ("a.wmv", "wmv2"), ("a.flv", "flv")])
+def test_a_video_in_which_lost_frames_would_not_show_says_how_to_convert_it(tmp_path, name, codec):
+    [frame] = frames_of(write_video(tmp_path / name, codec, "yuv420p", CLIP[:3]))
+    assert "ffmpeg -i" in frame.fault
 
 
 def test_a_varying_frame_rate_is_no_damage(tmp_path):

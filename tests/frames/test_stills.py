@@ -162,6 +162,23 @@ def test_damage_in_the_middle_is_a_fault(data):
     assert "damaged" in read_still(data[:middle] + bytes(150) + data[middle + 150 :], grey=True).fault
 
 
+def test_sloppy_fields_that_change_no_pixel_are_no_damage():
+    png, page = encode(GREY, "png"), bytearray(encode(GREY, "tiff"))
+    notes = [png_chunk(b"tEXt", b"a\0b")[:-1] + b"?", png_chunk(b"zTXt", b"a\0\0" + zlib.compress(bytes(5 << 20)))]
+    for note in [*notes, png_chunk(b"eXIf", b"junk")]:
+        assert np.array_equal(pixels(png[:33] + note + png[33:]), GREY)
+    at = tifffile.TiffFile(io.BytesIO(page)).pages.first.tags["StripByteCounts"].valueoffset
+    for stated in (0, 99999):
+        struct.pack_into("<I", page, at, stated)
+        assert np.array_equal(pixels(page), GREY)
+
+
+@pytest.mark.parametrize("kind", ["png", "webp"])
+def test_an_animation_is_not_judged_by_its_first_frame(kind):
+    data = encode(GREY, kind, save_all=True, append_images=[Image.fromarray(~GREY)])
+    assert "animation" in read_still(data, grey=True).fault
+
+
 def test_a_png_with_too_few_rows_is_a_fault():
     assert "damaged" in read_still(png_claiming(60, 50), grey=True).fault
 

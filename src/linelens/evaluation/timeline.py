@@ -69,12 +69,12 @@ class _Timeline:
                 self._draw_series(panels[-1], self._anomalies)
                 panels[-1].axhline(1, color=charts.AMBER, label=_PASS_BELOW, **_DASHED)
                 panels[-1].set_ylabel("anomaly")
-            legend = {}
+            legend: dict[str, Any] = {}
             for axes in panels:
                 self._shade(axes, answer)
                 handles, labels = axes.get_legend_handles_labels()
                 legend |= dict(zip(labels, handles, strict=True))
-            figure.legend(legend.values(), legend, loc="outside lower center", ncols=7)
+            figure.legend(handles=legend.values(), loc="outside lower center", ncols=7)
             panels[-1].set_xlabel("time (s)" if self._timed else "frame")
             title = ": ".join(
                 filter(None, [Path(answer.result.file).name, answer.result.verdict, answer.result.reason])

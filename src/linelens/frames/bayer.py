@@ -54,7 +54,7 @@ def likely_pattern(grey: np.ndarray) -> str | None:
     smooth = (blocks[:, :-2] + 2 * blocks[:, 1:-1] + blocks[:, 2:]) / 4
     smooth = (smooth[:, :, :-2] + 2 * smooth[:, :, 1:-1] + smooth[:, :, 2:]) / 4
     detail = blocks[:, 1:-1, 1:-1] - smooth
-    signs = np.resize(np.float32([1, -1]), _BLOCK)
+    signs = np.resize(np.array([1, -1], np.float32), _BLOCK)
     across, down, both = ((detail * wave).mean((1, 2)) for wave in (signs, signs[:, None], signs * signs[:, None]))
     strength = np.sqrt(2 * np.minimum(across**2, down**2) + both**2)
     coloured = (strength > 0.7 * detail.std((1, 2))) & (strength > 0.03 * np.abs(smooth).mean((1, 2)) + 1)

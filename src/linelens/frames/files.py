@@ -18,7 +18,7 @@ MAX_DEPTH = 64
 """Folders within folders. One that lies deeper is a fault."""
 _NO_PICTURES = {
     "sidecars": ".txt .json .xml .yaml .yml .toml .ini .cfg .conf .log .names .xmp .aae .thm .srt .vtt .cih .cihx .chd "
-    ".pfs .md5 .sha1 .sha256 .identifier",
+    ".pfs .md5 .sha1 .sha256 .identifier .labels .pbtxt .tfrecord",
     "tables": ".csv .tsv .jsonl .ndjson .xlsx .xlsm .xls .ods .parquet .db .db-wal .db-shm .db-journal .sqlite "
     ".sqlite-wal .sqlite-shm .sqlite-journal .sqlite3",
     "temporary files": ".tmp .temp .part .partial .filepart .crdownload .download .swp .lock .lck .cache",
@@ -26,7 +26,7 @@ _NO_PICTURES = {
     "programs": ".py .pyc .ipynb .sh .bat .cmd .ps1 .exe .dll .lnk .url .onnx .pt .pth .safetensors",
 }
 _NO_PICTURE_SUFFIXES = frozenset(" ".join(_NO_PICTURES.values()).split())
-_NO_PICTURE_NAMES = {"readme", "license", "licence", "copying", "notice", "dicomdir", "md5sums", "sha256sums", "icon\r"}
+_OTHER_NAMES = {"readme", "license", "licence", "copying", "notice", "dicomdir", "md5sums", "sha256sums", "obj.data"}
 _JUNK = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__pycache__", "lost+found"}
 _DIGITS = re.compile("[0-9]+")
 
@@ -48,8 +48,8 @@ def is_no_picture(name: str) -> bool:
     return (
         suffix_of(name) in _NO_PICTURE_SUFFIXES
         or name.startswith((".", "~$"))
-        or name.endswith("~")
-        or name.lower() in _NO_PICTURE_NAMES
+        or name.endswith(("~", "\r"))  # an editor's backup, or the icon of a Mac's folder
+        or name.lower() in _OTHER_NAMES
     )
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from linelens.core.errors import FrameError
+from linelens.core.errors import FrameError, LinelensError
 
 MAX_PIXELS = 250_000_000
 BATCH_FRAMES = 64
@@ -88,7 +88,7 @@ def cut_short(found: int, stated: int) -> FrameError:
 
 def reason_for(error: Exception) -> str:
     """The reason of a fault, from whatever a decoder raised."""
-    if isinstance(error, FrameError):
+    if isinstance(error, LinelensError):
         return str(error)
     if isinstance(error, OSError) and error.errno and type(error).__module__ == "builtins":  # not FFmpeg's
         return f"cannot read the file: {error.strerror}"

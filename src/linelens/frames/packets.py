@@ -1,5 +1,6 @@
 """A video's packets, checked. FFmpeg skips damage and stops at a cut without a word, so we count and compare."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,10 +11,14 @@ from av.video.stream import VideoStream
 
 from linelens.core.errors import FrameError
 from linelens.frames.frame import cut_short
+from linelens.frames.mpeg import program_damage, transport_damage
 
 DAMAGED = "the video is damaged or cut short near this frame"
 _BLOCK_OVERHEAD = 96
 """More bytes than Matroska puts between two packets."""
+_ZEROS = re.compile(rb"\0{8}")
+_ZEROS_WITHIN = re.compile(rb"\0{8}[^\0\x01]")
+"""A stream with start codes may have zeros before one, and at the end of a packet."""
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -21,15 +26,39 @@ def sound_packets(video: InputContainer, stream: VideoStream) -> Iterator[av.Pac
     """The stream's packets. Raises FrameError at damage that its decoder would hide, or if packets are missing."""
     codec = stream.codec_context
     # H.264 and H.265 have no checksums, but never hold a run of zeros, which is what lost data leaves.
-    escaped = codec.name in ("h264", "hevc") and (codec.extradata or b"").startswith(b"\1")
+    escaped = codec.name in ("h264", "hevc")
+    lost = _ZEROS if (codec.extradata or b"").startswith(b"\1") else _ZEROS_WITHIN
     sums_fit = set()
-    for packet in _counted_packets(video, stream):
+    for packet in _before(_stream_damage(video, stream), _counted_packets(video, stream)):
         if codec.name == "ffv1" and packet.size:
             # Its checksums are optional, and FFmpeg only logs a mismatch. Where present, all of them fit.
             sums_fit.add(zlib.crc32(bytes(packet).translate(_MIRRORED), 0xFFFFFFFF) == 0xFFFFFFFF)
-        if len(sums_fit) > 1 or (escaped and bytes(8) in bytes(packet)):
+        if len(sums_fit) > 1 or (escaped and bytes(8) in (data := bytes(packet)) and lost.search(data)):
             raise FrameError(DAMAGED)
         yield packet
+
+
+def _stream_damage(video: InputContainer, stream: VideoStream) -> int | None:
+    path = Path(video.name.removeprefix("file:"))
+    if video.format.name == "mpegts":
+        return transport_damage(path, stream.id)
+    return program_damage(path) if video.format.name == "mpeg" else None
+
+
+def _before(damage: int | None, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """The packets that surely end before that place in the file. Not all of them know their own."""
+    if damage is None:
+        yield from packets
+        return
+    waiting: list[av.Packet] = []
+    for packet in packets:
+        if packet.pos is not None and packet.pos >= 0:
+            if packet.pos >= damage:
+                break
+            yield from waiting
+            waiting = []
+        waiting.append(packet)
+    raise FrameError(DAMAGED)
 
 
 def _counted_packets(video: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:

@@ -9,6 +9,7 @@ import re
 import stat
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -28,7 +29,8 @@ from linelens.frames.files import (
     suffix_of,
 )
 from linelens.frames.frame import BATCH_BYTES, Frame, Load, Span, batched, fault_span, reason_for
-from linelens.frames.stills import decode_jpeg, decode_picture
+from linelens.frames.jpeg import decode_jpeg
+from linelens.frames.stills import decode_picture
 
 __all__ = [
     "file_batches",
@@ -43,17 +45,23 @@ __all__ = [
 
 MAX_STILL_BYTES = 4 << 30
 _SIGNATURES = re.compile(
-    rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<webp>RIFF....WEBP)"
+    rb"(?P<dicom>.{128}DICM|[\x02\x08]\0[\0-\x16]\0(?:UL|OB|CS|UI|.\0\0\0))"
+    rb"|(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<webp>RIFF....WEBP)"
     rb"|(?P<pnm>P[1-6]\s)|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<npy>\x93NUMPY)"
-    rb"|(?P<heif>....ftyp(?:hei|mif1|avif))|(?P<avi>RIFF....AVI)|(?P<mov>....(?:ftyp|moov|mdat|wide|free))"
-    rb"|(?P<matroska>\x1a\x45\xdf\xa3)|(?P<cine>CI\x2c\0)",
+    rb"|(?P<heif>....ftyp(?:hei|mif1|avif))|(?P<avi>RIFF....AVI)|(?P<mov>....(?:ftyp|moov|mdat|wide|free|skip))"
+    rb"|(?P<matroska>\x1a\x45\xdf\xa3)|(?P<cine>CI\x2c\0)"
+    # Recorders put a header of their own before a program stream, and camcorders 4 bytes before each transport packet.
+    rb"|(?P<mpeg>.{0,64}\0\0\x01\xba)|(?P<mpegts>(?:G[\0-\x7f].{186}){2}G|(?:....G[\0-\x7f].{186}){2}....G)"
+    # Bare H.264, H.265 and MPEG video, FLV, WMV, MXF and Dahua's DAV, in which lost frames would not show.
+    rb"|(?P<unchecked>\0?\0\0\x01[\x09\x27\x40\x46\x47\x67\xb0\xb3]|FLV\x01|\x30\x26\xb2\x75|\x06\x0e\x2b\x34|DHAV|DAHUA)",
     re.DOTALL,
 )
-_DEMUXERS = ("avi", "mov", "matroska", "cine")
+_DEMUXERS = ("avi", "mov", "matroska", "cine", "mpeg", "mpegts")
 _PHOTRON_SUFFIXES = (".mraw", ".cih", ".cihx")
-_HEAD_BYTES = 32
+_HEAD_BYTES = 400
 _READ_AT_ONCE = 1 << 20
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_UNSUPPORTED = "the file is not an image or video in a supported format; save it as PNG, TIFF, JPEG, AVI or MP4"
 _NOT_A_STILL = "the file is a video or a stack of frames, not one image; read it with stream() or linelens predict"
 
 
@@ -62,10 +70,12 @@ def _kind(head: bytes, file: str) -> str:
         return "photron"
     match = _SIGNATURES.match(head)
     if suffix in JPEG_STREAM_SUFFIXES and match and match.lastgroup == "jpeg":  # it would pass on its first frame
-        raise FrameError("the file is Motion JPEG without a container; save it as AVI")
+        raise FrameError("the file is Motion JPEG without a container; save it as AVI: ffmpeg -i FILE -c copy NEW.avi")
+    if match and match.lastgroup == "unchecked":
+        raise FrameError("the video is in a format that is not read; convert it: ffmpeg -i FILE -c:v ffv1 -an NEW.mkv")
     if match and match.lastgroup and match.lastgroup != "heif":
         return match.lastgroup
-    raise FrameError("the file is not an image or video in a supported format" if head else "the file is empty")
+    raise FrameError(_UNSUPPORTED if head else "the file is empty")
 
 
 def _size(file: str) -> int:
@@ -88,7 +98,7 @@ def _read(file: str, most: int) -> bytes:
         os.close(descriptor)
 
 
-def _decode(source: str | bytes, grey: bool, size: int) -> np.ndarray:
+def _decode(source: str | bytes, grey: bool, size: int) -> Frame:
     if isinstance(source, str):
         file, size = source, size or _size(source)
         data = _read(file, min(size + 1, _READ_AT_ONCE))  # one byte more shows if the file has grown
@@ -106,16 +116,20 @@ def _decode(source: str | bytes, grey: bool, size: int) -> np.ndarray:
     if file and len(data) != size:
         data = Path(file).read_bytes()
     if kind == "jpeg":
-        return decode_jpeg(data, grey)
+        return Frame(decode_jpeg(data, grey), file)
     if kind == "tiff":
         from linelens.frames.tiff import decode_tiff
 
-        return decode_tiff(data, grey)
+        return Frame(decode_tiff(data, grey), file)
     if kind == "npy":
         from linelens.frames.stacks import decode_npy
 
-        return decode_npy(io.BytesIO(data), grey)
-    return decode_picture(kind, data, grey)
+        return Frame(decode_npy(io.BytesIO(data), grey), file)
+    if kind == "dicom":
+        from linelens.frames.dicom import decode_dicom
+
+        return replace(decode_dicom(data, grey), file=file)
+    return Frame(decode_picture(kind, data, grey), file)
 
 
 def _is_stack(kind: str, source: str | bytes) -> bool:
@@ -128,6 +142,10 @@ def _is_stack(kind: str, source: str | bytes) -> bool:
 
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
             return is_npy_stack(stream)
+    if kind == "dicom":
+        from linelens.frames.dicom import is_dicom_stack
+
+        return is_dicom_stack(source)
     return False
 
 
@@ -135,7 +153,7 @@ def _still(source: str | bytes, grey: bool, size: int = 0) -> Frame:
     """`size` is that of the file, where it is already known."""
     file = source if isinstance(source, str) else ""
     try:
-        return Frame(_decode(source, grey, size), file)
+        return _decode(source, grey, size)
     except Exception as error:  # noqa: BLE001 - on damaged input, decoders raise errors of every type
         return Frame(None, file, fault=reason_for(error))
 
@@ -170,6 +188,10 @@ def _sequence_spans(file: str, kind: str, grey: bool, threads: int) -> Iterator[
         from linelens.frames.stacks import npy_spans
 
         return npy_spans(file, grey)
+    if kind == "dicom":
+        from linelens.frames.dicom import dicom_spans
+
+        return dicom_spans(file, grey)
     if kind == "photron":
         from linelens.frames.photron import photron_spans
 
@@ -238,7 +260,7 @@ def _keep_batch_memory() -> None:
 def still_batches(paths: Iterable[StrPath], *, grey: bool) -> Iterator[Load]:
     """Loads that give exactly one frame for each path."""
     _keep_batch_memory()
-    for files in batched(map(_weigh, map(os.fspath, paths))):
+    for files in batched(_weigh(os.fspath(path)) for path in paths):
         yield partial(_load_stills, files, grey)
 
 

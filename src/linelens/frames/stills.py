@@ -1,14 +1,13 @@
-"""Strict decoding of one picture from the bytes of a JPEG, PNG, BMP, WebP or PGM file."""
+"""Strict decoding of one picture from the bytes of a PNG, BMP, WebP or PGM file."""
 
 import io
 import logging
 import struct
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
-import simplejpeg
 
 from linelens.core.errors import FrameError
 from linelens.frames.colour import standard, upright, without_alpha
@@ -20,9 +19,8 @@ if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 _ORIENTATION = 0x0112
-_SEGMENTS = frozenset(range(0xC0, 0xFF)) - frozenset(range(0xD0, 0xDA))
-"""The JPEG markers that state their length."""
-_START_OF_SCAN = 0xDA
+_BAD_EXIF = (SyntaxError, ValueError, struct.error)
+_ANIMATION = "the image is an animation; save it as a video or as single images"
 _MOST_PADDING = 3
 """Bytes after a BMP's row, which some writers leave off the last."""
 
@@ -30,46 +28,14 @@ _MOST_PADDING = 3
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-def decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
-    """Unlike OpenCV and Pillow, simplejpeg refuses damaged data instead of painting over it."""
-    colours, orientation = _jpeg_layout(_jpeg_header(data))
-    if colours == "Gray" or (grey and colours == "YCbCr"):
-        pixels = simplejpeg.decode_jpeg(data, "GRAY")[:, :, 0]
-    elif colours in ("CMYK", "YCCK"):
-        simplejpeg.decode_jpeg(data, "CMYK")
-        # Only Pillow knows whether the inks are stored inverted.
-        pixels = standard(np.asarray(_open("jpeg", data).convert("RGB")), grey=grey)
-    else:
-        pixels = standard(simplejpeg.decode_jpeg(data, "RGB"), grey=grey)
-    return upright(pixels, orientation) if orientation else pixels
-
-
-def _jpeg_header(data: bytes) -> bytes:
-    """All that comes before the coded pixels, or the whole file if it is laid out in an unusual way."""
-    at, last = 2, len(data) - 4
-    while at <= last and data[at] == 0xFF and (marker := data[at + 1]) in _SEGMENTS:
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
-        if marker == _START_OF_SCAN:
-            return data[:at]
-    return data
-
-
-@lru_cache(maxsize=2)
-def _jpeg_layout(header: bytes) -> tuple[str, object]:
-    """The colour space and the EXIF orientation. Cached, since a camera writes the same header on every frame."""
-    height, width, colours, _ = simplejpeg.decode_jpeg_header(header)
-    check_size(height, width)
-    return colours, orientation_of(_open("jpeg", header)) if b"Exif\0\0" in header else None
-
-
 def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
     """Decode a `png`, `bmp`, `webp` or `pnm` file."""
-    picture = _open(kind, data)
+    if kind == "png":
+        return standard(_decode_png(data), grey=grey)
+    picture = open_picture(kind, data)
     check_size(picture.height, picture.width)
     if getattr(picture, "is_animated", False):
-        raise FrameError("the image is an animation; save it as a video or as single images")
-    if kind == "png":
-        return standard(upright(_decode_png(data), orientation_of(picture) if b"eXIf" in data else 1), grey=grey)
+        raise FrameError(_ANIMATION)
     if kind == "pnm":
         return standard(_decode_pnm(data), grey=grey)
     if kind == "bmp":
@@ -78,14 +44,13 @@ def decode_picture(kind: str, data: bytes, grey: bool) -> np.ndarray:
     return standard(upright(pixels, orientation_of(picture)), grey=grey)
 
 
-def _open(kind: str, data: bytes) -> "ImageFile":
+def open_picture(kind: str, data: bytes) -> "ImageFile":
     """Read the header. `Image.open` would apply Pillow's size limit, which is lower than ours and global."""
-    from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, PpmImagePlugin, WebPImagePlugin
+    from PIL import BmpImagePlugin, JpegImagePlugin, PpmImagePlugin, WebPImagePlugin
 
     readers: dict[str, Callable[[io.BytesIO], ImageFile]] = {
         "bmp": BmpImagePlugin.BmpImageFile,
         "jpeg": JpegImagePlugin.JpegImageFile,
-        "png": PngImagePlugin.PngImageFile,
         "pnm": PpmImagePlugin.PpmImageFile,
         "webp": WebPImagePlugin.WebPImageFile,
     }
@@ -101,17 +66,36 @@ def _check_rows(bitmap: "ImageFile", size: int) -> None:
 
 def orientation_of(picture: "Image") -> object:
     """The EXIF orientation. As in a viewer, EXIF data that cannot be read is ignored."""
-    try:
+    with suppress(*_BAD_EXIF):
         return picture.getexif().get(_ORIENTATION)
-    except (SyntaxError, ValueError, struct.error):
-        return None
+    return None
+
+
+def exif_orientation(block: bytes) -> object:
+    """`orientation_of` a picture with this EXIF block."""
+    from PIL.Image import Exif
+
+    with suppress(*_BAD_EXIF):
+        exif = Exif()
+        exif.load(block)
+        return exif.get(_ORIENTATION)
+    return None
 
 
 def _decode_png(data: bytes) -> np.ndarray:
-    """Pillow would skip the checksums, paint missing rows black and cut 16-bit colour to 8 bits."""
+    """Pillow would skip the checksums, paint missing rows black, cut 16-bit colour to 8 bits and refuse bad notes."""
     from imagecodecs import png_decode
 
-    return without_alpha(png_decode(data))
+    check_size(*struct.unpack_from(">II", data, 16)[::-1])
+    at, orientation = 8, None
+    while at + 8 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, at)
+        if name == b"acTL" and int.from_bytes(data[at + 8 : at + 12]) > 1:
+            raise FrameError(_ANIMATION)
+        if name == b"eXIf":
+            orientation = exif_orientation(data[at + 8 : at + 8 + length])
+        at = len(data) if name == b"IEND" else at + 12 + length
+    return upright(without_alpha(png_decode(data)), orientation)
 
 
 def _decode_pnm(data: bytes) -> np.ndarray:

@@ -101,6 +101,9 @@ def _pixels(page: TiffPage, grey: bool) -> np.ndarray:
         check_size(page.tilelength * page.tiledepth, page.tilewidth)
     if page.samplesperpixel > 5 or page.imagedepth > 1:
         raise FrameError(f"expected a grey or colour TIFF page, not one of shape {page.shape}")
+    plain = page.compression == COMPRESSION.NONE and not page.is_tiled and page.bitspersample in (8, 16, 32)
+    if plain and len(page.dataoffsets) == 1:
+        page.databytecounts = (page.nbytes,)  # which some cameras leave at zero, or overstate
     pieces = list(zip(page.dataoffsets, page.databytecounts, strict=True))
     size = page.parent.filehandle.size
     if len(pieces) < np.prod(page.chunked) or not all(start and 0 < count <= size - start for start, count in pieces):
@@ -112,9 +115,7 @@ def _pixels(page: TiffPage, grey: bool) -> np.ndarray:
 
 
 def _as_shown(page: TiffPage, pixels: np.ndarray) -> np.ndarray:
-    if page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE) and pixels.ndim == 3:
-        pixels = without_alpha(pixels) if any(page.extrasamples) else pixels
-    return upright(_colours(page, pixels), page.tags.valueof("Orientation"))
+    return upright(_colours(page, without_alpha(pixels)), page.tags.valueof("Orientation"))
 
 
 def _inverted(page: TiffPage, pixels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Video containers, read strictly through PyAV: AVI, MP4, MOV, MKV and Phantom cine."""
+"""Video containers, read strictly through PyAV: AVI, MP4, MOV, MKV, MPEG streams and Phantom cine."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import cast
 
@@ -16,9 +17,9 @@ from linelens.core.errors import FrameError
 from linelens.frames.avi import raw_avi_spans
 from linelens.frames.colour import standard, upright
 from linelens.frames.frame import MAX_PIXELS, Frame, Span, batch_length, reason_for
+from linelens.frames.jpeg import decode_jpeg
 from linelens.frames.opencv import opencv
 from linelens.frames.packets import DAMAGED, sound_packets
-from linelens.frames.stills import decode_jpeg
 
 _STRICT = {"err_detect": "crccheck+bitstream+buffer+explode", "max_pixels": str(MAX_PIXELS)}
 _PLANAR_YUV = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (411, 420, 422, 440, 444)} | {"nv12", "nv21"}
@@ -88,11 +89,20 @@ def _converted(frame: av.VideoFrame) -> np.ndarray:
     return rgb >> (16 - bits) if 8 < bits < 16 else rgb
 
 
-def video_spans(file: str, demuxer: str, grey: bool, threads: int) -> Iterator[Span]:
-    """The frames of a video. Raises after the last sound frame if it is damaged or ends early."""
+def _open(file: str, demuxer: str) -> InputContainer:
     # Naming the demuxer rules out playlists and scripts, which could open other files or addresses.
     options = {"protocol_whitelist": "file", "max_pixels": str(MAX_PIXELS)}
-    with av.open(f"file:{Path(file).absolute()}", format=demuxer, options=options, metadata_errors="ignore") as video:
+    opening = partial(av.open, f"file:{Path(file).absolute()}", "r", format=demuxer, metadata_errors="ignore")
+    video = opening(options=options)
+    if demuxer.startswith("mpeg") and not any(stream.codec_context and stream.width for stream in video.streams.video):
+        video.close()  # These state the frame size only at a key frame, which may be a long way in.
+        return opening(options=options | {"analyzeduration": str(120 * av.time_base), "probesize": str(200 << 20)})
+    return video
+
+
+def video_spans(file: str, demuxer: str, grey: bool, threads: int) -> Iterator[Span]:
+    """The frames of a video. Raises after the last sound frame if it is damaged or ends early."""
+    with _open(file, demuxer) as video:
         stream = video.streams.best("video")
         if not isinstance(stream, VideoStream) or stream.codec_context is None:
             raise FrameError("the file holds no video in a known codec")
@@ -133,8 +143,12 @@ def _pictures(video: InputContainer, stream: VideoStream) -> Iterator[Timed]:
     """Decoded frames with their times. Motion JPEG stays packed, for the strict JPEG decoder on a worker thread."""
     decoder = stream.codec_context
     packed: bool | None = None
-    first_s = None
-    for packet in sound_packets(video, stream):
+    clock = _Clock(stream)
+    packets = sound_packets(video, stream)
+    if decoder.name != "h264":  # whose decoder waits by itself, and can also start without a key frame
+        # A recorder starts when it is told to. What comes before its first key frame cannot be decoded.
+        packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
+    for packet in packets:
         if packed is None:
             packed = decoder.name == "mjpeg" and _is_whole_jpeg(packet, stream)
         pictures: list[av.VideoFrame] | list[av.Packet]
@@ -142,9 +156,28 @@ def _pictures(video: InputContainer, stream: VideoStream) -> Iterator[Timed]:
         for picture in pictures:
             if picture.is_corrupt:
                 raise FrameError(DAMAGED)
-            time_s = None if picture.pts is None or not stream.time_base else float(picture.pts * stream.time_base)
-            first_s = time_s if first_s is None else first_s
-            yield picture, None if time_s is None or first_s is None else time_s - first_s
+            yield picture, clock.time_s(picture.pts)
+
+
+class _Clock:
+    """Seconds since the first frame. One without a usable stamp, as in a program stream, follows at the usual rate."""
+
+    def __init__(self, stream: VideoStream) -> None:
+        rate = stream.guessed_rate or stream.average_rate
+        self._tick_s, self._step_s = float(stream.time_base or 0), float(1 / rate) if rate else 0.0
+        self._origin: tuple[int, float] | None = None
+        self._last_s: float | None = None
+
+    def time_s(self, stamp: int | None) -> float | None:
+        now_s = 0.0 if self._last_s is None else self._last_s + self._step_s
+        if stamp is not None and self._tick_s:
+            self._origin = self._origin or (stamp, now_s)
+            stamped_s = round((stamp - self._origin[0]) * self._tick_s + self._origin[1], 9)
+            now_s = stamped_s if self._last_s is None or stamped_s > self._last_s else now_s
+        elif not self._step_s:
+            return None
+        self._last_s = round(now_s, 9)
+        return self._last_s
 
 
 def _is_whole_jpeg(packet: av.Packet, stream: VideoStream) -> bool:

@@ -65,7 +65,7 @@ class Model:
         return f"<Model {self.name}: {self.card.network}, giving {', '.join(targets)}>"
 
     @overload
-    def predict(self, image: list[Any] | tuple[Any, ...] | Iterator[Any], *, bgr: bool = False) -> Results: ...
+    def predict(self, image: list[Any] | tuple[Any, ...] | Iterator[Any], *, bgr: bool = False) -> Results: ...  # type: ignore[overload-overlap]
 
     @overload
     def predict(self, image: object, *, bgr: bool = False) -> Result: ...
@@ -172,7 +172,7 @@ class Model:
     def _results(self, images: np.ndarray, frames: Sequence[Frame], urgent: bool) -> list[Result]:
         """Judge prepared images (B, H, W, C). Only a part that is stopped pays for its findings."""
         rows, *places = self.graph.run_urgently(images) if urgent else self.graph.run(images)
-        results = []
+        results: list[Result] = []
         for row, frame in zip(rows.tolist(), frames, strict=True):
             result = self._judge(row, frame.file, frame.index, frame.time_s)
             if result.check:
