@@ -7,7 +7,7 @@ from collections import deque
 
 import av
 
-from linelens.frames.stills import decode_jpeg
+from linelens.frames.jpeg import decode_jpeg
 from linelens.line.sources.base import SourceError
 from linelens.line.sources.cameras import NetworkCamera
 
