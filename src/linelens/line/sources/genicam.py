@@ -45,7 +45,7 @@ def unpack(
         raw = raw[: height * (row + padding)].reshape(height, -1)[:, :row].ravel()
     pixels = layout.expand(raw[: height * width * bits // 8].copy()).reshape(height, width, -1)
     if colours.startswith("Bayer") and not keep_mosaic:
-        pixels = demosaic(pixels, bayer_pattern(colours))
+        pixels = demosaic(pixels[:, :, 0], bayer_pattern(colours))
     elif colours.startswith("BGR"):
         pixels = pixels[:, :, 2::-1]
     return np.ascontiguousarray(standard(pixels)), int(match[2])
