@@ -114,7 +114,7 @@ def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, mod
     for result_id, name in ((1, "bad"), (2, " OK "), (3, "rayé/2"), (4, "ok"), (4, None)):
         assert label(line, result_id, name).status_code == 200
     assert {label(line, *bad).status_code for bad in ((1, "=1+1"), (1, " "), (1, "a\nb"), (99, "ok"))} == {422}
-    assert line.web.get("/api/gallery").json()["classes"] == {"state": ["bad", "ok", "rayé/2"]}
+    assert line.web.get("/api/gallery").json()["items"][0]["targets"][0]["added"] == ["rayé/2"]
     zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)).extractall(tmp_path / "set")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "set" / "labels.csv").read_text("utf-8"))))
     assert [row["state"] for row in rows] == ["bad", "ok", "rayé/2"]

@@ -34,6 +34,7 @@ class Metrics(Collector):
             ("frames_dropped", "Frames that got none", frames["dropped"]),
             ("images_saved", "Images kept in the history", images.saved),
             ("images_skipped", "Images that were due to be kept, and were not", images.skipped),
+            ("shadow_skipped", "Frames that a shadow model had no time for", monitor.shadows.skipped),
             ("overruns", "Triggers that came before the last result was acknowledged", monitor.handshake.overruns),
         ):
             yield CounterMetricFamily(f"linelens_{name}", meaning, value)
@@ -55,5 +56,10 @@ class Metrics(Collector):
             ["name", "camera"],
             monitor.live.vitals(),
         )
-        yield _family(GaugeMetricFamily, "model_info", "The running model", ["checksum"], {monitor.model.checksum: 1})
+        models = {
+            (slot.model.checksum, product.name, camera): 1
+            for product in monitor.station.products
+            for camera, slot in product.slots.items()
+        }
+        yield _family(GaugeMetricFamily, "model_info", "The running models", ["checksum", "product", "camera"], models)
         yield from monitor.live.latency.collect()

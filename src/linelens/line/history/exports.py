@@ -4,20 +4,26 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
 from linelens.core.errors import DataError
 from linelens.frames.files import STILL_SUFFIXES, suffix_of
 from linelens.line.history.corrections import labels_of
+from linelens.line.history.details import own_field
 from linelens.line.history.images import Images
 from linelens.line.history.search import Filter, Search
-from linelens.line.history.store import History
-from linelens.line.inspection import PART_KINDS, provenance
+from linelens.line.history.shifts import local_time
+from linelens.line.history.store import History, Stamp
+from linelens.line.inspection import PART_KINDS, provenance, stamped
 from linelens.runtime.rows import Cell, csv_line
 
 _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[.=+@-]|[. ]$')
 """What a folder's name may not hold, on Windows or in a spreadsheet."""
+_LEADING = 5
+"""So many of the line's own fields come before those of `linelens predict`, and the rest after."""
 _MOST_REPEATS = 10
 """An id that was triggered more often than this is no one part's: the PLC leaves PartId as it is."""
 
@@ -29,17 +35,25 @@ def _csv(rows: Iterable[Sequence[Cell]]) -> str:
 def results_csv(history: History, wanted: Filter) -> Iterator[str]:
     """Oldest first, a block at a time so that no long read holds up the writer. Findings are counted."""
     search = Search(history, wanted)
-    stamp = list(provenance(0, 0, "", "", ""))
-    columns = dict.fromkeys(stamp[:5])
-    for (model_id,) in history.query("SELECT id FROM models ORDER BY id"):
-        columns |= dict.fromkeys(history.layout(model_id).columns)
-    columns |= dict.fromkeys([*stamp, "local_time"])
+    layouts = {model_id: history.layout(model_id) for (model_id,) in history.query("SELECT id FROM models ORDER BY id")}
+    own = dict.fromkeys(name for layout in layouts.values() for name in layout.columns)
+    added = list(stamped(own, provenance(0, 0, "", "", "") | {"local_time": ""}))[len(own) :]
+    places = {
+        model_id: itemgetter(*(layout.columns.index(name) if name in layout.columns else -1 for name in own))
+        for model_id, layout in layouts.items()
+    }
+
+    def row(model_id: int, cells: list[Any], stamp: Stamp) -> list[Cell]:
+        result_id, when, kind, part_id, *station = stamp
+        fields = list(provenance(result_id, when, kind, part_id, layouts[model_id].checksum, *station).values())
+        if isinstance(cells[-1], list):
+            cells[-1] = len(cells[-1])
+        return [*fields[:_LEADING], *places[model_id]([*cells, None]), *fields[_LEADING:], local_time(when)]
 
     def lines() -> Iterator[str]:
-        yield "\ufeff" + _csv([list(columns)])  # Excel needs the mark to read UTF-8
+        yield "\ufeff" + _csv([[*added[:_LEADING], *own, *added[_LEADING:]]])  # Excel needs the mark to read UTF-8
         for clause in search.clauses():
-            records = history.records(*clause)
-            yield _csv([[record.get(column) for column in columns] for record in records])
+            yield _csv(starmap(row, history.stored(*clause)))
 
     return lines()
 
@@ -52,7 +66,7 @@ def write_dataset(history: History, images: Images, file: IO[bytes]) -> None:
     datasets: dict[str, list[tuple[dict[str, Any], Path]]] = defaultdict(list)
     for record in history.records("WHERE results.id IN (SELECT id FROM corrections) ORDER BY results.id"):
         if path := images.find(record["result_id"]):
-            names = filter(None, (record["product"], record["camera"]))
+            names = filter(None, (own_field(record, "product"), own_field(record, "camera")))
             datasets["".join(f"{_UNSAFE.sub('_', name)}/" for name in names)].append((record, path))
     if not datasets:
         raise DataError("No image has been labelled yet. Confirm or correct some in the gallery first.")

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from linelens.line.history import tallies
 from linelens.line.history.rows import as_json
 from linelens.line.history.shifts import shift_around
@@ -55,36 +57,47 @@ class _Span(NamedTuple):
 class Search:
     """The results that meet a filter at this moment. Later ones are left out."""
 
-    def __init__(self, history: History, wanted: Filter) -> None:
+    def __init__(self, history: History, wanted: Filter, after: int = 0, before: int = MAX_ID) -> None:
+        """Only ids between `after` and `before` count."""
         self._history, self._wanted = history, wanted
-        self._condition, self._values = condition, values = wanted.condition()
-        last_id, first_open = history.last_id, 0 if wanted.part_id else tallies.first_open(history)
-        summarised = f"SELECT block, min(earliest), max(latest) FROM tallies WHERE block < ? AND {condition}"
-        spans = [
-            _Span(*tallies.ids_of(block), earliest, latest, block)
-            for block, earliest, latest in (
-                history.query(f"{summarised} GROUP BY block", first_open, *values) if first_open else ()
-            )
-        ]
-        rest = f"SELECT min(id), max(id), min(time), max(time) FROM results WHERE id BETWEEN ? AND ? AND {condition}"
-        for first, last, earliest, latest in history.query(
-            f"{rest} GROUP BY id / {tallies.BLOCK}", first_open * tallies.BLOCK, last_id, *values
-        ):
-            spans.append(_Span(first, last, earliest, latest, None))
+        self._condition, self._values = wanted.condition()
+        first, last = min(after, history.last_id) + 1, min(before - 1, history.last_id)
+        first_open = 0 if wanted.part_id else tallies.first_open(history)
+        spans = []
+        blocks = first // tallies.BLOCK, min(last // tallies.BLOCK, first_open - 1)
+        summaries = self._times("block", "earliest", "latest", "tallies WHERE block", *blocks) if first_open else []
+        for block, earliest, latest in summaries:
+            start, end = tallies.ids_of(block)
+            is_whole = first <= max(start, 1) and end <= last
+            spans.append(_Span(max(start, first), min(end, last), earliest, latest, block if is_whole else None))
+        ids = max(first, first_open * tallies.BLOCK), last
+        for block, earliest, latest in self._times(f"id / {tallies.BLOCK}", "time", "time", "results WHERE id", *ids):
+            start, end = tallies.ids_of(block)
+            spans.append(_Span(max(start, first), min(end, last), earliest, latest, None))
         self._spans = [span for span in spans if span.latest >= wanted.since and span.earliest < wanted.until]
 
-    def clauses(self, *, newest_first: bool = False, after: int = 0, before: int = MAX_ID) -> Iterator[list[Any]]:
+    def _times(self, block: str, earliest: str, latest: str, rows: str, least: int, most: int) -> list[Any]:
+        """Each block that has such results, with the times of its earliest and latest."""
+        [(text,)] = self._history.query(
+            "SELECT json_group_array(json_array(number, json(quote(earliest)), json(quote(latest)))) FROM "
+            f"(SELECT {block} AS number, min({earliest}) AS earliest, max({latest}) AS latest "
+            f"FROM {rows} BETWEEN ? AND ? AND {self._condition} GROUP BY 1)",
+            least,
+            most,
+            *self._values,
+        )
+        return sorted(msgspec.json.decode(text))
+
+    def clauses(self, *, newest_first: bool = False) -> Iterator[list[Any]]:
         """WHERE clauses, each followed by its values, that select the results a block at a time."""
         for span in reversed(self._spans) if newest_first else self._spans:
-            if span.last > after and span.first < before:
-                ids = max(span.first, after + 1), min(span.last, before - 1)
-                where, *values = self._where(*ids, self._wanted.since, self._wanted.until)
-                yield [f"{where} ORDER BY results.id{' DESC' * newest_first}", *values]
+            where, *values = self._where(span.first, span.last, self._wanted.since, self._wanted.until)
+            yield [f"{where} ORDER BY results.id{' DESC' * newest_first}", *values]
 
-    def records(self, limit: int, **order: Any) -> list[dict[str, Any]]:
-        """Up to `limit` of them. `order` is as for `clauses`."""
+    def records(self, limit: int, *, newest_first: bool = False) -> list[dict[str, Any]]:
+        """Up to `limit` of them."""
         records: list[dict[str, Any]] = []
-        for clause, *values in self.clauses(**order):
+        for clause, *values in self.clauses(newest_first=newest_first):
             records += self._history.records(f"{clause} LIMIT ?", *values, limit - len(records))
             if len(records) == limit:
                 break

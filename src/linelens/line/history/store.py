@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from linelens.line.history.audit import Audit
 from linelens.line.history.database import Database, StorageError
 from linelens.line.history.reserve import Reserve
 from linelens.line.history.rows import Layout, Row, as_json, layout_of, row_of, scores_of
-from linelens.line.inspection import Inspection, provenance
+from linelens.line.inspection import Inspection, provenance, stamped
 from linelens.runtime.model import Model
 from linelens.runtime.result import Result
 
@@ -28,8 +29,10 @@ _STORED = """
         SELECT model, cells,
             json_array(results.id, json(quote(time)), kind, part_id, camera, product, decided_by) AS stamp
         FROM results {})"""
-Stored = tuple[int, list[Any], tuple[int, float, str, str, str, str, str]]
-"""A result's model, its cells, and its id, time, kind, part id, camera, product and check."""
+Stamp = tuple[int, float, str, str, str, str, str]
+"""A result's id, time, kind, part id, camera, product and check."""
+Stored = tuple[int, list[Any], Stamp]
+"""A result's model, cells and stamp."""
 _decode_stored = msgspec.json.Decoder(list[Stored]).decode
 
 
@@ -51,6 +54,11 @@ class History(Database):
         except (OSError, StorageError) as error:
             self.close()
             raise StorageError(f"Cannot start: {error}.") from error
+
+    def close(self) -> None:
+        with suppress(StorageError):
+            self.audit.write()
+        super().close()
 
     def add(self, inspections: Sequence[Inspection]) -> None:
         """Store inspections in one transaction and give them their ids.
@@ -101,6 +109,19 @@ class History(Database):
                 [(*key, count) for key, count in counts.items()],
             )
 
+    def compared(self, product: str, camera: str, live: Model, shadow: Model) -> list[dict[str, Any]]:
+        """How often the two models gave each pair of verdicts to the same frame."""
+        rows = self.query(
+            "SELECT live_verdict, shadow_verdict, sum(count) FROM shadow_counts "
+            "JOIN models AS live ON live.id = live_model JOIN models AS shadow ON shadow.id = shadow_model "
+            "WHERE (product, camera, live.checksum, shadow.checksum) = (?, ?, ?, ?) GROUP BY 1, 2 ORDER BY 3 DESC",
+            product,
+            camera,
+            live.checksum,
+            shadow.checksum,
+        )
+        return [dict(zip(("running", "shadow", "count"), row, strict=True)) for row in rows]
+
     def log(self, who: str, action: str, detail: str) -> None:
         """Add a line to the audit log. It never waits or fails."""
         self.audit.note(who, action, detail)
@@ -144,7 +165,7 @@ class History(Database):
         for model_id, cells, (result_id, when, kind, part_id, *station) in self.stored(clause, *parameters):
             layout = self.layout(model_id)
             stamp = provenance(result_id, when, kind, part_id, layout.checksum, *station)
-            records.append(dict(zip(layout.columns, cells, strict=True)) | stamp)
+            records.append(stamped(dict(zip(layout.columns, cells, strict=True)), stamp))
         return records
 
     def layout(self, model_id: int) -> Layout:

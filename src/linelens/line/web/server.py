@@ -1,12 +1,14 @@
 """Runs the web app in uvicorn."""
 
 import socket
+import sys
 import threading
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from linelens.core.errors import SettingsError
+from linelens.line.background import run_loop
 from linelens.line.config import HttpConfig
 
 
@@ -45,8 +47,12 @@ class WebServer:
 
     def run(self) -> None:
         with self._running:
-            if not self._server.should_exit:
-                self._server.run([self._socket])
+            if self._server.should_exit:
+                return
+            if sys.platform == "win32":
+                run_loop(self._server.serve([self._socket]))
+            else:
+                self._server.run([self._socket])  # on uvloop, which is faster
 
     def stop(self) -> None:
         """Returns once the requests in progress have their answers."""

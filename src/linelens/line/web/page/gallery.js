@@ -1,87 +1,161 @@
-// The gallery: one key confirms or corrects the chosen image's class, and moves on.
+// The gallery: one key or tap labels the chosen image. It moves on once the label is saved.
 
-import { byId, describe, element, request } from "./dom.js";
+import { ask, button, byId, element, fetchJson, newestOnly, notify, offer, redraw, request } from "./dom.js";
+import { describe, own, picturesOf, thumbnail, verdictWord } from "./results.js";
+
+const DOUBLE_TAP_MS = 500;
+const SAVE_MS = 10000;
+const newest = newestOnly();
 
 let items = [];
-let classes = {};
 let chosen = 0;
-let saving = Promise.resolve();
+let undos = [];
+let queue = Promise.resolve();
+let failures = 0;
+let lastTap = -Infinity;
 
-const target = () => byId("target").value;
-const predicted = ({ result }) => result[`predicted_${target()}`] ?? result[target()];
-const imageOf = ({ result }) => `api/images/${result.result_id}.jpg`;
+const targetOf = (item) => item?.targets.find(({ name }) => name === byId("target").value);
+const classesOf = ({ classes, added }) => [...classes, ...added];
+const predicted = ({ result }, name) => result[`predicted_${name}`] ?? result[name];
+const galleryQuery = () => ({ show: byId("show").value, part_id: byId("part").value.trim() });
 
-async function fetchGallery(extra) {
-  const query = new URLSearchParams({ show: byId("show").value, part_id: byId("part").value.trim(), ...extra });
-  const answer = await (await request(`api/gallery?${query}`)).json();
-  const [names, before] = [Object.keys(answer.classes), target()];
-  classes = answer.classes;
-  byId("target").replaceChildren(...names.map((name) => element("option", { value: name }, name)));
-  if (names.includes(before)) byId("target").value = before;
-  byId("target").hidden = names.length < 2;
-  byId("new-class").hidden = !names.length;
-  return answer.items;
+/** Actions take turns, so that fast typing loses none. Those typed behind one that failed would hit the wrong image. */
+function inTurn(action) {
+  const failuresBefore = failures;
+  queue = queue
+    .then(() => failures === failuresBefore && action())
+    .catch((error) => {
+      failures += 1;
+      notify(`Not saved. ${error.message}`);
+    })
+    .then(render);
 }
 
-export async function loadGallery(extra = {}) {
-  items = await fetchGallery(extra);
-  chosen = 0;
+export async function loadGallery(before) {
+  await queue;
+  const found = (await newest(fetchJson("api/gallery", { ...galleryQuery(), before }))).items;
+  if (before && !found.length) return notify("There are no older images.");
+  [items, chosen, undos] = [found, 0, []];
   const cards = items.map((item, index) => {
-    const image = element("img", { src: imageOf(item), alt: "", loading: "lazy" });
-    const card = element("li", { "data-verdict": item.result.verdict }, image, element("p"));
-    card.onclick = () => choose(index);
+    const card = element("li", { "data-verdict": item.result.verdict }, thumbnail(item), element("p"));
+    card.onclick = () => inTurn(() => choose(index));
     return card;
   });
   byId("cards").replaceChildren(...cards);
-  render();
+  return render();
+}
+
+function renderCards() {
+  [...byId("cards").children].forEach((card, index) => {
+    const item = items[index];
+    const [given, answer] = [item.labels[byId("target").value], predicted(item, byId("target").value)];
+    card.setAttribute("aria-selected", index === chosen);
+    card.lastChild.textContent = given === undefined ? `${item.result.verdict}${answer == null ? "" : `: ${answer}`}` : `✓ ${given}`;
+    card.lastChild.classList.toggle("labelled", given !== undefined);
+  });
+}
+
+function classButtons(target) {
+  return classesOf(target).map((name, index) => {
+    const chooser = button(() => label((now) => (classesOf(now).includes(name) ? name : undefined)), index < 9 ? element("kbd", {}, index + 1) : "", ` ${name}`);
+    if (!target.added.includes(name)) return chooser;
+    const remover = Object.assign(button(() => removeClass(name), "×"), { ariaLabel: `Remove the class ${name}` });
+    return element("span", { class: "joined" }, chooser, remover);
+  });
+}
+
+function renderControls(item) {
+  const target = targetOf(item);
+  const isClass = Boolean(target?.classes.length);
+  redraw(byId("classes"), target, () => (target ? classButtons(target) : []));
+  byId("new-label").hidden = !target;
+  Object.assign(byId("new-name"), isClass ? { placeholder: "New class", inputMode: "text" } : { placeholder: "Measured value", inputMode: "decimal" });
+  byId("confirm").disabled = !isClass || !predicted(item, target.name);
+  byId("unlabel").disabled = !target || !(target.name in item.labels);
+  byId("undo").disabled = !undos.length;
+}
+
+function outcome({ result, shadow }) {
+  const words = ({ verdict, reason }) => [verdictWord(verdict), ` ${reason}`];
+  return [...words(result), ...(shadow ? [" · Shadow model: ", ...words(shadow)] : [])];
 }
 
 function render() {
-  [...byId("cards").children].forEach((card, index) => {
-    const item = items[index];
-    const given = item.labels[target()];
-    card.setAttribute("aria-selected", index === chosen);
-    card.lastChild.textContent = given ? `✓ ${given}` : [item.result.verdict, predicted(item)].filter(Boolean).join(": ");
-    card.lastChild.classList.toggle("labelled", Boolean(given));
-  });
-  const buttons = (classes[target()] ?? []).map((name, index) => {
-    const button = element("button", {}, index < 9 ? element("kbd", {}, index + 1) : "", ` ${name}`);
-    button.onclick = () => label(name);
-    return button;
-  });
-  byId("classes").replaceChildren(...buttons);
   const item = items[chosen];
-  byId("chosen-image").hidden = !item;
-  if (item) byId("chosen-image").src = `${imageOf(item)}?heat=${byId("chosen-heat").checked}`;
-  byId("chosen-caption").textContent = item
-    ? `${describe(item.result)} · ${item.result.reason || item.result.verdict}`
-    : "No images here";
+  const heat = byId("chosen-heat").checked;
+  const names = item?.targets.map(({ name }) => name) ?? [];
+  if (names.length) offer(byId("target"), names.map((name) => [name, name]));
+  byId("target").hidden = names.length < 2;
+  renderCards();
+  renderControls(item);
+  redraw(byId("chosen-pictures"), [item?.pictures, heat], () => (!item ? [] : item.pictures.length ? picturesOf(item, heat) : [thumbnail(item)]));
+  const part = galleryQuery().part_id;
+  byId("chosen-caption").textContent = item ? describe(item) : part ? `No result has the part id ${part}` : "No images here";
+  byId("chosen-outcome").replaceChildren(...(item ? outcome(item) : []));
 }
 
 function choose(index) {
   chosen = Math.max(0, Math.min(index, items.length - 1));
-  render();
   byId("cards").children[chosen]?.scrollIntoView({ block: "nearest" });
 }
 
-/** Label the chosen image, or with no name take its label back. Saves queue up, so fast typing loses none. */
-function label(name) {
-  const item = items[chosen];
-  if (!item || !target()) return undefined;
-  const query = new URLSearchParams({ target: target(), ...(name && { label: name }) });
-  const isNew = name && !classes[target()].includes(name);
-  if (name) choose(chosen + 1);
-  const saved = saving.then(async () => {
-    item.labels = await (await request(`api/labels/${item.result.result_id}?${query}`, { method: "PUT" })).json();
-    if (isNew) await fetchGallery({ limit: 1 });
-    render();
+/** The targets of that name on all images of this item's product, each with its item. They share operators' classes. */
+const alike = (item, name) =>
+  items
+    .filter(({ result }) => own(result, "product") === own(item.result, "product"))
+    .flatMap((other) => other.targets.filter((target) => target.name === name).map((target) => [target, other]));
+
+async function save(item, target, label) {
+  const options = { method: "PUT", signal: AbortSignal.timeout(SAVE_MS) };
+  const { labels, added } = await fetchJson(`api/labels/${item.result.result_id}`, { target, label }, options);
+  item.labels = labels;
+  for (const [each] of alike(item, target)) each.added = added;
+}
+
+/** `pick` gives the chosen image's label when its turn comes: text, null to remove it, or nothing to do nothing. */
+function label(pick) {
+  inTurn(async () => {
+    const [index, item] = [chosen, items[chosen]];
+    const target = targetOf(item);
+    const name = target && pick(target, item);
+    if (name === undefined) return;
+    const before = item.labels[target.name];
+    await save(item, target.name, name);
+    undos.push({ index, target: target.name, before });
+    if (name === byId("new-name").value.trim()) byId("new-name").value = "";
+    if (name !== null) choose(index + 1);
   });
-  saving = saved.catch(() => {});
-  return saved.then(); // a promise of its own, so that a refusal reaches the page's notice
+}
+
+const confirm = () => label((target, item) => (target.classes.length && predicted(item, target.name)) || undefined);
+const unlabel = () => label((target, item) => (target.name in item.labels ? null : undefined));
+const move = (step) => inTurn(() => choose(chosen + step));
+
+function undo() {
+  inTurn(async () => {
+    if (!undos.length) return;
+    const { index, target, before } = undos.at(-1);
+    await save(items[index], target, before);
+    undos.pop();
+    choose(index);
+  });
+}
+
+async function removeClass(name) {
+  const [item, target] = [items[chosen], byId("target").value];
+  if (!(await ask(`Remove the class ${name}? Every image that has this label loses it.`, "Remove"))) return;
+  inTurn(async () => {
+    const { added } = await fetchJson("api/classes", { result_id: item.result.result_id, target, name }, { method: "DELETE" });
+    for (const [each, other] of alike(item, target)) {
+      each.added = added;
+      if (other.labels[target] === name) delete other.labels[target];
+    }
+    undos = [];
+  });
 }
 
 async function exportDataset() {
-  await saving;
+  await queue;
   const href = URL.createObjectURL(await (await request("api/dataset.zip")).blob());
   element("a", { href, download: "corrections.zip" }).click();
 }
@@ -89,19 +163,33 @@ async function exportDataset() {
 function onKey(event) {
   const isTyping = event.target.matches("input:not([type=checkbox]), select");
   const isActivating = event.key === "Enter" && event.target.matches("button:focus-visible, a:focus-visible");
-  if (byId("gallery").hidden || isTyping || isActivating || event.ctrlKey || event.metaKey || event.altKey) return;
-  const numbered = /^[1-9]$/.test(event.key) && classes[target()]?.[event.key - 1];
-  const action = numbered ? () => label(numbered) : {
-    enter: () => items[chosen] && predicted(items[chosen]) && label(predicted(items[chosen])),
-    backspace: () => label(),
-    arrowleft: () => choose(chosen - 1),
-    arrowright: () => choose(chosen + 1),
+  const isElsewhere = byId("gallery").hidden || document.querySelector("dialog[open]");
+  if (isTyping && event.key === "Escape") event.target.blur();
+  if (isElsewhere || isTyping || isActivating || event.ctrlKey || event.metaKey || event.altKey) return;
+  const action = /^[1-9]$/.test(event.key) ? () => label((target) => classesOf(target)[event.key - 1]) : {
+    enter: confirm,
+    backspace: undo,
+    delete: unlabel,
+    arrowleft: () => move(-1),
+    arrowright: () => move(1),
     h: () => byId("chosen-heat").click(),
     n: () => byId("new-name").focus(),
   }[event.key.toLowerCase()];
   if (!action) return;
   event.preventDefault();
   if (!event.repeat || event.key.startsWith("Arrow")) action();
+}
+
+/** The second half of a double tap would label the next image unseen. A click made by a key has no `detail`. */
+function ignoreSecondTap(event) {
+  const pressed = event.detail && event.target.closest("button");
+  if (!pressed) return;
+  if (event.timeStamp - lastTap < DOUBLE_TAP_MS) {
+    event.stopPropagation();
+    event.preventDefault();
+  }
+  lastTap = event.timeStamp;
+  pressed.blur();
 }
 
 /** Hand the keyboard back to labelling once a control has been used. */
@@ -112,13 +200,16 @@ const thenBlur = (action) => (event) => {
 };
 
 addEventListener("keydown", onKey);
-byId("show").onchange = byId("part").onchange = byId("refresh").onclick = thenBlur(loadGallery);
-byId("older").onclick = thenBlur(() => items.length && loadGallery({ before: items.at(-1).result.result_id }));
+byId("labelling").addEventListener("click", ignoreSecondTap, { capture: true });
+byId("confirm").onclick = confirm;
+byId("undo").onclick = undo;
+byId("unlabel").onclick = unlabel;
+byId("show").onchange = byId("part").onchange = byId("refresh").onclick = thenBlur(() => loadGallery());
+byId("older").onclick = thenBlur(() => items.length && loadGallery(items.at(-1).result.result_id));
 byId("target").onchange = thenBlur(render);
 byId("chosen-heat").onchange = render;
 byId("export").onclick = thenBlur(exportDataset);
-byId("new-class").onsubmit = thenBlur(() => {
-  const name = byId("new-name").value.trim();
-  byId("new-name").value = "";
-  if (name) label(name);
+byId("new-label").onsubmit = thenBlur(() => {
+  const text = byId("new-name").value.trim();
+  if (text) label(() => text);
 });

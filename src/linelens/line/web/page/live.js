@@ -1,126 +1,136 @@
-// The live view. It never keeps showing an old verdict once the monitor, its source or its storage is gone.
+// The live screen. Its pictures and its verdict are always of one result, and an old verdict never looks like a new one.
 
-import { byId, describe, element, request } from "./dom.js";
+import { button, byId, dateTime, element, fetchJson, fileName, offer, percent, redraw, whole } from "./dom.js";
+import { describe, picturesOf, showDetail, subject, thumbnail } from "./results.js";
+import { targetRows } from "./values.js";
 
 const PERIOD_MS = 200;
 const PATIENCE_MS = 3000;
-const whole = (number) => Math.round(number).toLocaleString();
-const short = (number) => number.toLocaleString(undefined, { maximumSignificantDigits: 4 });
-const milliseconds = (number) => (number === null ? "–" : `${number.toFixed(1)} ms`);
+const STRIP_PERIOD_MS = 1000;
+const FRESH_S = 5;
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds, false));
+const keyOf = (shown) => shown && `${shown.result.result_id} ${shown.result.judged_at}`;
+const followedCamera = () => (byId("live-view").value.startsWith(":") ? byId("live-view").value.slice(1) : undefined);
 
-function tile(name, value, verdict) {
-  const attributes = verdict ? { "data-verdict": verdict } : {};
-  return element("div", attributes, element("dt", {}, name), element("dd", {}, value));
+let onScreen = null;
+let beforeOutage = null;
+let drawn = "";
+
+function ago(seconds) {
+  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= 2 * least) ?? [1, "s"];
+  return seconds < 1 ? "just now" : `${Math.floor(seconds / size)} ${unit} ago`;
 }
 
-/** Recent values, over the band between the limits. */
-function chart(target, values) {
-  const marks = [...values, target.low, target.high].filter((value) => value !== null);
-  const [least, most] = [Math.min(...marks), Math.max(...marks)];
-  const y = (value) => 88 - (76 * (value - least)) / (most - least || 1);
-  const svg = element("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" });
-  if (target.low !== null || target.high !== null) {
-    const top = target.high === null ? 0 : y(target.high);
-    svg.append(element("rect", { y: top, width: 100, height: (target.low === null ? 100 : y(target.low)) - top }));
-  }
-  const points = values.map((value, index) => `${(100 * index) / (values.length - 1 || 1)},${y(value)}`);
-  svg.append(element("polyline", { points: points.join(" ") }));
-  return svg;
-}
-
-function limits({ low, high }) {
-  if (low !== null && high !== null) return ` · ${short(low)} to ${short(high)}`;
-  if (low !== null) return ` · at least ${short(low)}`;
-  return high === null ? "" : ` · at most ${short(high)}`;
-}
-
-function targetRow(target, shown, trend) {
-  const { name, low, high } = target;
-  const answer = shown?.outputs[name];
-  const figure = element("strong", {}, "–");
-  const row = element("div", { class: "target" }, element("div", {}, element("span", {}, name + limits(target)), figure));
-  if (typeof answer === "string") {
-    figure.replaceChildren(answer, element("small", {}, `${(100 * shown.confidence[name]).toFixed(1)}%`));
-    row.classList.toggle("outside", target.good.length > 0 && !target.good.includes(answer));
-  } else if (typeof answer === "number") {
-    const margin = Number((shown.intervals[name][1] - answer).toPrecision(2));
-    figure.replaceChildren(short(answer), element("small", {}, `± ${short(margin)}`));
-    row.classList.toggle("outside", answer < (low ?? -Infinity) || answer > (high ?? Infinity));
-  }
-  if (!target.classes.length) {
-    row.append(chart(target, trend.map((outputs) => outputs[name]).filter(Number.isFinite)));
-  }
-  return row;
-}
-
-function showVerdict(verdict, word, reason) {
+function showVerdict(verdict, word, reason, age = "", isFaded = false) {
   byId("verdict-panel").dataset.verdict = verdict;
   byId("verdict").textContent = word;
   byId("reason").textContent = reason;
-  document.body.classList.toggle("stale", verdict === "offline" && !byId("live").hidden);
+  byId("age").textContent = age;
+  byId("live").classList.toggle("faded", isFaded);
+  byId("live").classList.toggle("stale", ["offline", "waiting"].includes(verdict));
+}
+
+function showOutage(word, reason) {
+  beforeOutage = keyOf(onScreen);
+  showVerdict("offline", word, reason);
+}
+
+function showOutcome(status, shown) {
+  if (!status.ready) return showOutage("Not ready", status.reason);
+  if (!shown) return showVerdict("waiting", "Waiting", `for an image from ${status.cameras.map(({ source }) => source).join(", ")}`);
+  const { verdict, part_id: part, reason } = shown.result;
+  if (keyOf(shown) === beforeOutage) return showVerdict("waiting", "Ready", `The last result was ${ago(shown.age_s)}`);
+  const isNoPart = status.unit === "parts" && shown !== status.latest_part;
+  const words = [isNoPart ? "Camera picture, not a part" : part && `Part ${part}`, reason].filter(Boolean);
+  return showVerdict(verdict, verdict, words.join(" · "), ago(shown.age_s), isNoPart || shown.age_s > FRESH_S);
 }
 
 function showAlarms(texts) {
-  const shown = [...byId("alarms").children].map((item) => item.textContent);
-  if (shown.join() !== texts.join()) byId("alarms").replaceChildren(...texts.map((text) => element("li", {}, text)));
+  redraw(byId("alarms"), texts, () => texts.map((text) => element("li", {}, text)));
 }
 
-function render(status) {
-  const shown = status.latest_part ?? status.latest;
-  const { counts, frames, model } = status;
-  if (!status.ready) {
-    showVerdict("offline", "Not ready", status.reason);
-  } else if (shown) {
-    const { verdict, part_id: part, reason } = shown.result;
-    const age = shown.age_s > 10 && `at ${new Date(shown.result.judged_at).toLocaleTimeString()}`;
-    const subject = part ? `Part ${part}` : status.unit === "parts" && "Live frame, no trigger yet";
-    showVerdict(verdict, verdict, [subject, reason, age].filter(Boolean).join(" · "));
-  } else {
-    showVerdict("waiting", "Waiting", `for an image from ${status.source}`);
-  }
-  showAlarms(Object.values(status.alarms));
-  const modelName = model.name.split(/[\\/]/).pop();
-  byId("identity").textContent = `${modelName} (${status.model_checksum.slice(0, 8)}) · ${status.source}`;
-  byId("targets").replaceChildren(...model.targets.map((target) => targetRow(target, shown, status.trend)));
+function showCounts({ counts, frames, latency_ms: latency, ...status }) {
+  const tile = (name, value, attributes) => element("div", attributes, element("dt", {}, name), element("dd", {}, value));
   const verdicts = Object.keys(counts).filter((verdict) => verdict !== "unjudged" || counts[verdict]);
-  byId("counts").replaceChildren(...verdicts.map((verdict) => tile(verdict, whole(counts[verdict]), verdict)));
-  byId("figures").replaceChildren(
-    // Rounded down, so that one reject in many never reads as 100%.
-    tile(status.unit === "parts" ? "part yield" : "yield", status.yield === null ? "–" : `${(Math.floor(1000 * status.yield) / 10).toFixed(1)}%`),
-    tile("frames/s", status.frames_per_s < 10 ? status.frames_per_s.toFixed(1) : whole(status.frames_per_s)),
-    tile("latency", milliseconds(status.latency_ms.p50)),
-    tile("p99", milliseconds(status.latency_ms.p99)),
-    tile("dropped", whole(frames.dropped)),
+  byId("counts").replaceChildren(
+    ...verdicts.map((verdict) => tile(verdict, whole(counts[verdict]), { "data-verdict": verdict })),
+    tile("yield", percent(status.yield), {}),
   );
+  byId("figures").textContent = [
+    `Counting ${status.unit} since ${status.since.slice(11, 16)}`,
+    `${status.frames_per_s < 10 ? status.frames_per_s.toFixed(1) : whole(status.frames_per_s)} frames/s`,
+    latency.p50 !== null && `${latency.p50.toFixed(1)} ms, p99 ${latency.p99.toFixed(1)}`,
+    `${whole(frames.dropped)} dropped`,
+  ].filter(Boolean).join(" · ");
 }
 
-let shownImage = "";
+function showStation({ cameras, products, product, unit, chosen_by_plc: isFixed }) {
+  byId("identity").textContent = cameras.map(({ model }) => fileName(model)).join(", ");
+  byId("product-choice").hidden = products.length < 2;
+  byId("product-title").textContent = isFixed ? "Product, set by the PLC" : "Product";
+  offer(byId("product"), products.map((name) => [name, name]));
+  byId("product").disabled = isFixed;
+  if (document.activeElement !== byId("product")) byId("product").value = product;
+  const single = cameras.map(({ name }) => [`:${name}`, `Camera ${name}`]);
+  offer(byId("live-view"), [["", unit === "parts" ? "Parts" : "All cameras"], ...single]);
+  byId("live-view").hidden = unit !== "parts" && cameras.length < 2;
+}
 
-/** Load the frame before its verdict is drawn, so that the two change together. */
-async function showImage(latest) {
-  if (!latest || byId("live").hidden) return;
-  const { result } = latest;
-  const address = `api/live/${result.result_id ?? 0}.jpg?heat=${byId("live-heat").checked}&at=${result.judged_at.replace(/\D/g, "")}`;
-  if (address === shownImage) return;
-  const image = element("img", { id: "live-image", alt: "The latest frame" });
-  if (latest.has_image) image.src = address;
-  const timeout = new Promise((resolve) => setTimeout(resolve, PATIENCE_MS, false));
-  image.hidden = !(await Promise.race([image.decode().then(() => true, () => false), timeout]));
-  byId("live-image").replaceWith(image);
-  byId("live-caption").textContent = describe(result);
-  shownImage = image.hidden ? "" : address;
+/** Load the pictures before their verdict is drawn, so that the two change together. One that fails is left out. */
+async function showPictures(shown) {
+  const isHidden = byId("live").hidden;
+  const wanted = `${keyOf(shown)} ${byId("live-heat").checked} ${isHidden}`;
+  if (wanted === drawn) return;
+  const nodes = shown && !isHidden ? picturesOf(shown, byId("live-heat").checked) : [];
+  const decoded = (node) => node.firstChild.decode().then(() => true, () => false);
+  const loaded = await Promise.all(nodes.map((node) => Promise.race([decoded(node), pause(PATIENCE_MS)])));
+  byId("live-pictures").replaceChildren(...nodes.filter((_, index) => loaded[index]));
+  byId("live-pictures").querySelector("img")?.setAttribute("id", "live-image");
+  byId("live-caption").textContent = shown ? describe(shown) : "No image yet";
+  drawn = loaded.every(Boolean) ? wanted : "";
+}
+
+async function update() {
+  const camera = followedCamera();
+  const status = await fetchJson("api/status", { camera }, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const shown = (camera === undefined && status.latest_part) || status.latest;
+  await showPictures(shown);
+  onScreen = shown;
+  showOutcome(status, shown);
+  byId("targets").replaceChildren(...targetRows(shown?.answers ?? []));
+  showAlarms(Object.values(status.alarms));
+  showCounts(status);
+  showStation(status);
 }
 
 export async function follow() {
-  for (;;) {
-    try {
-      const status = await (await request("api/status", { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
-      await showImage(status.latest);
-      render(status);
-    } catch {
-      showVerdict("offline", "Offline", "The monitor does not answer");
+  for (; ; await pause(PERIOD_MS)) {
+    await update().catch(() => {
+      showOutage("Offline", "The monitor does not answer");
       showAlarms(["no connection to the monitor"]);
-    }
-    await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
+    });
   }
 }
+
+/** The strip of recent parts that did not pass. Each entry is made once, so that its picture is fetched once. */
+export async function followStopped() {
+  let entries = new Map();
+  for (; ; await pause(STRIP_PERIOD_MS)) {
+    const items = !byId("live").hidden && (await fetchJson("api/stopped").catch(() => null));
+    if (!items) continue;
+    const entry = (item) => {
+      const name = item.result.part_id ?? dateTime(item.time).slice(11);
+      const opener = button(() => showDetail(item), thumbnail(item), element("span", {}, name));
+      opener.title = `${item.result.verdict} ${subject(item.result)} ${item.result.reason}`;
+      return element("li", { "data-verdict": item.result.verdict }, opener);
+    };
+    const keys = items.map((item) => `${keyOf(item)} ${item.pictures.length}`);
+    entries = new Map(keys.map((key, index) => [key, entries.get(key) ?? entry(items[index])]));
+    redraw(byId("stopped"), keys, () => entries.values());
+  }
+}
+
+byId("product").onchange = async ({ target }) => {
+  const product = target.value;
+  await fetchJson("api/product", { product }, { method: "PUT" }).finally(() => target.blur());
+};

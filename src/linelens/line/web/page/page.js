@@ -1,33 +1,36 @@
-// Switches between the views, and swaps the model.
+// Switches between the screens, and shows what goes wrong in any of them.
 
-import { byId, notify, request } from "./dom.js";
+import { byId, notify } from "./dom.js";
 import { loadGallery } from "./gallery.js";
-import { follow } from "./live.js";
+import { loadHistory } from "./history.js";
+import { follow, followStopped } from "./live.js";
+import { loadModels } from "./models.js";
 
-function showView() {
-  const view = location.hash === "#gallery" ? "gallery" : "live";
-  for (const name of ["live", "gallery"]) {
-    byId(name).hidden = name !== view;
-    byId(`tab-${name}`).setAttribute("aria-current", name === view);
+const SCREENS = { live: () => {}, gallery: loadGallery, history: loadHistory, models: loadModels };
+
+function showScreen() {
+  const [named, images] = location.hash.slice(1).split("/");
+  const screen = Object.hasOwn(SCREENS, named) ? named : "live";
+  for (const name of Object.keys(SCREENS)) {
+    byId(name).hidden = name !== screen;
+    byId(`tab-${name}`).setAttribute("aria-current", name === screen);
   }
+  if (images) [byId("show").value, byId("part").value] = [images, ""];
   document.activeElement.blur();
-  if (view === "gallery") loadGallery();
+  SCREENS[screen]();
 }
 
-async function swapModel({ target }) {
-  const [file] = target.files;
-  try {
-    await request(`api/model?${new URLSearchParams({ name: file.name })}`, { method: "PUT", body: file });
-    notify(`Now running ${file.name}.`);
-  } catch (error) {
-    notify(`The old model stays. ${error.message}`);
-  }
-  target.value = "";
-}
-
-addEventListener("hashchange", showView);
-addEventListener("unhandledrejection", (event) => notify(event.reason.message));
-byId("swap").onclick = () => byId("model-file").click();
-byId("model-file").onchange = swapModel;
-showView();
+addEventListener("hashchange", showScreen);
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  notify(event.reason.message);
+});
+byId("notice").onclick = () => (byId("notice").hidden = true);
+byId("who").value = localStorage.getItem("who") ?? "";
+byId("who").onchange = ({ target }) => {
+  localStorage.setItem("who", target.value);
+  target.blur();
+};
+showScreen();
 follow();
+followStopped();
