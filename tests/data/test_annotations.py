@@ -208,3 +208,9 @@ def test_class_names_in_a_legacy_code_page(tmp_path):
     with pytest.raises(DataError, match=r"classes\.txt.*--encoding"):
         read_dataset(tmp_path)
     assert read_dataset(tmp_path, encoding="gbk").shape_counts == {"凹坑": 4, "划痕": 2}
+
+
+def test_a_drawn_class_may_be_allowed(tmp_path, labels_of):
+    WRITERS["cvat_coco"][0](tmp_path)
+    dataset = read_dataset(tmp_path, good=["ok,scratch"])
+    assert (labels_of(dataset), dataset.shape_counts) == (["pit", "pit", "ok", "pit", "scratch", "ok"], {"pit": 4})

@@ -119,3 +119,10 @@ def test_a_count_is_a_whole_number(save, table, cell):
     save("1.png"), save("2.png")
     with pytest.raises(DataError, match=r"row 3, column pits.*is not a count"):
         read_dataset(table(f"file,pits\n1.png,3\n2.png,{cell}"), targets="pits:count")
+
+
+def test_classes_that_differ_only_in_punctuation_are_pointed_out(save, table):
+    names = ["ok", "ok.", "burn through", "burn-through", "A", "A-", "1.5", "15"]
+    rows = [f"{save(f'{number}.png').name},{name}" for number, name in enumerate(names)]
+    notes = read_dataset(table("\n".join(["file,label", *rows])), targets="label:class").notes
+    assert [note.split(" count")[0] for note in notes] == ["'burn through' and 'burn-through'", "'ok' and 'ok.'"]

@@ -10,7 +10,8 @@ from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
-from linelens.data.annotations.attach import annotated_classes, attach_shapes, match_images, with_shape_classes
+from linelens.data.annotations.attach import annotated_classes, attach_shapes, with_shape_classes
+from linelens.data.annotations.match import match_images
 from linelens.data.annotations.entry import UNNAMED, Entry
 from linelens.data.annotations.search import Annotations, read_annotations, sidecars_below
 from linelens.data.dataset import SPLIT_NAMES, SPLITS, Caution, cautions_in

@@ -49,13 +49,13 @@ class Request:
         return {name_key(name) for text in texts for name in (text, *text.split(","))} - {""}
 
     @cached_property
-    def good_classes(self) -> set[str]:
-        """The keys of the classes that are no defects."""
-        return {OK} | self.good_keys | {name_key(name) for target in self.known or () for name in target.good}
+    def named_good(self) -> set[str]:
+        """The keys of the classes that `--good` or a model lets pass."""
+        return self.good_keys | {name_key(name) for target in self.known or () for name in target.good}
 
     def seems_good(self, name: str) -> bool:
-        """Also true of `good`. This only raises doubts and tells layouts apart; it never lets a part pass."""
-        return name_key(name) in self.good_classes | {"good"}
+        """Also true of `ok` and `good`. This only raises doubts and tells layouts apart; it never lets a part pass."""
+        return name_key(name) in {*self.named_good, OK, "good"}
 
     def all_good_labels(self, count: int) -> list[tuple[Target, np.ndarray]]:
         """The labels of `count` good parts: each target's first good class, and nothing for the other targets."""

@@ -1,7 +1,8 @@
 """From DATA, as the user names it, to a Dataset with a row per frame."""
 
+import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath
 from linelens.core.layout import counted
 from linelens.core.targets import Target
+from linelens.core.text import name_key
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.annotations.search import ANNOTATION_SUFFIXES, Annotations, annotations_in, read_annotations
 from linelens.data.copies import named_copies
-from linelens.data.dataset import Dataset, cautions_in
+from linelens.data.dataset import Caution, Dataset, cautions_in
 from linelens.data.duplicates import joined
 from linelens.data.from_folders import NoLabelsError, list_folders
 from linelens.data.from_table import list_table
@@ -88,7 +90,17 @@ def read_together(
                 raise DataError(f"In {whole.source}, {lack}")
     except (DataError, SettingsError) as error:  # What was left out is often the cause.
         raise type(error)("\n".join([*cautions_in(whole.notes), str(error)])) from None
+    whole = replace(whole, notes=(*whole.notes, *_misspellings(whole.targets)))
     return replace(whole, groups=joined(whole.groups, named_copies(whole)))
+
+
+def _misspellings(targets: Sequence[Target]) -> Iterator[Caution]:
+    for target in targets:
+        firsts: dict[str, str] = {}
+        for name in target.classes:
+            first = firsts.setdefault(re.sub(r"(?<!\d)(?:[._ ]|-(?=.))|\.$", "", name_key(name)), name)
+            if first != name:
+                yield Caution(f"{first!r} and {name!r} count as two classes. If they are one, spell them alike.")
 
 
 def _listing(path: Path, request: Request) -> Listing:
@@ -96,6 +108,7 @@ def _listing(path: Path, request: Request) -> Listing:
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
         path = path.parent
     if path.suffix.lower() in ANNOTATION_SUFFIXES and path.is_file():
+        _refuse_columns(path.parent, request)
         found = read_annotations([path], path.parent, request)
         if not found.entries:
             raise DataError(f"{path} holds no annotations in a known format: COCO, VOC, LabelMe, CVAT or Label Studio.")
@@ -114,8 +127,7 @@ def _folder_listing(root: Path, request: Request) -> Listing:
     """Where nothing else labels the images, a folder's only table does, whatever its name."""
     tables = [entry for entry in root.iterdir() if suffix_of(entry.name) in _ONLY_TABLES and entry.name[0] not in ".~"]
     try:
-        if not request.is_later:
-            _refuse_columns(root, request.targets, request.group)
+        _refuse_columns(root, request)
         return list_folders(root, request)
     except (NoLabelsError, _NoTableError):
         if len(tables) != 1:
@@ -137,11 +149,12 @@ def _table_at(path: Path) -> Path | None:
     return tables[0] if tables else None
 
 
-def _refuse_columns(path: Path, targets: Sequence[str] | None, group: str | None) -> None:
-    others = [entry for entry in targets or () if column_key(entry) != LABEL and split_kind(entry) != (LABEL, "class")]
-    if group or others:
+def _refuse_columns(path: Path, request: Request) -> None:
+    kinds = map(split_kind, request.targets or ())
+    others = [name for name, kind in kinds if column_key(name) != LABEL or kind not in ("", "class")]
+    if (request.group or others) and not request.is_later:
         raise _NoTableError(
-            f"{'--group' if group else '--targets'} names columns of a table, but {path} has no labels.csv. "
+            f"{'--group' if request.group else '--targets'} names columns of a table, but {path} has no labels.csv. "
             f"Class folders and annotations give one target, called {LABEL}."
         )
 

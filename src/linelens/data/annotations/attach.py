@@ -18,74 +18,12 @@ from linelens.data.dataset import Caution
 from linelens.data.finder import ImageFinder
 from linelens.data.listing import OK, UNTAGGED, Item, Listing, Request, encode_classes, is_untagged, some, within
 from linelens.data.shapes import Shape
-from linelens.frames.sources import read_still
+from linelens.frames.sources import file_spans
 from linelens.frames.view import same_shape
 
 
-def match_images(found: Annotations, files: Collection[Path], root: Path, notes: list[str]) -> dict[Path, Entry]:
-    """The entry of each image that has one."""
-    if found.unread:
-        names = some([within(path, root) for path in found.unread])
-        how = "Name a label table as DATA; export annotations as COCO, YOLO, VOC or LabelMe."
-        notes.append(Caution(f"Not read: {counted(len(found.unread), 'file')} that may hold labels: {names}. {how}"))
-    if not found.entries:
-        return {}
-    if found.unnamed:
-        notes.append(Caution("The YOLO classes have no names. List them in classes.txt, or under names in data.yaml."))
-    if painted := sum(entry.has_unread_shapes for entry in found.entries):
-        strokes = f"The brush strokes on {counted(painted, 'image')} give a class but no place"
-        notes.append(Caution(f"{strokes}. To use their places, export them as COCO."))
-    finder, unread = ImageFinder(files, root), {path.stem for path in found.unread}
-    claims, lost = defaultdict(list), []
-    for entry in found.entries:
-        images = finder.paired(entry.source) if entry.is_paired else []
-        if len(images) != 1 and entry.image:
-            stated = finder.named(entry.image, entry.source, any_extension=True)
-            images = [image for image in stated if image in images or not images] or images
-        if len(images) > 1:
-            options = " or ".join(within(image, root) for image in images[:2])
-            raise DataError(f"{entry.source}: {entry.image or 'its image'} may be {options}. Rename one of them.")
-        if not images:
-            lost.append(entry.image or within(entry.source, root))
-        elif not (entry.is_mention and images[0].stem in unread):
-            claims[images[0]].append(entry)
-    if lost := list(dict.fromkeys(lost)):
-        notes.append(Caution(f"Left out the annotations of {counted(len(lost), 'image')} not found: {some(lost)}."))
-    elif found.has_backgrounds:
-        homes = {image.parent: entries[0].source for image, entries in claims.items() if entries[0].is_paired}
-        bare = [file for file in files if file.parent in homes and file not in claims and file.stem not in unread]
-        claims.update({file: [Entry(homes[file.parent], "", is_mention=True)] for file in bare})
-        if bare:
-            listed = f"{counted(len(bare), 'image')} without a label file"
-            names = some([within(file, root) for file in bare])
-            notes.append(Caution(f"In YOLO, no label file means no defect. Check the {listed}: {names}."))
-    if torn := [image for image, entries in claims.items() if len({_gist(e) for e in entries if not e.is_mention}) > 1]:
-        sources = " and ".join(dict.fromkeys(within(e.source, root) for e in claims[torn[0]] if not e.is_mention))
-        notes.append(
-            Caution(
-                f"{counted(len(torn), 'image')} annotated twice and differently, such as {within(torn[0], root)} in "
-                f"{sources}. The fuller annotation counts."
-            )
-        )
-    return {image: _fullest(image, entries) for image, entries in claims.items()}
-
-
-def _gist(entry: Entry) -> tuple[str, ...]:
-    return tuple(sorted(name_key(shape.label) for shape in entry.shapes))
-
-
-def _fullest(image: Path, entries: list[Entry]) -> Entry:
-    """An export may hold the same shapes in two formats, and they must count once."""
-    own = [entry for entry in entries if entry.is_paired and entry.source.stem == image.stem]
-    rivals = [entry for entry in entries if not (own and entry.is_paired)] + own
-    best = max(rivals, key=lambda entry: (len(entry.shapes), sum(len(shape.polygons) for shape in entry.shapes)))
-    splits = {entry.split for entry in entries}
-    split = next((name for name in ("train", "val", "test") if name in splits), "")
-    return replace(best, split=split, tags=[tag for entry in rivals for tag in entry.tags])
-
-
 def _size_of(image: Path) -> tuple[int, ...] | None:
-    pixels = read_still(image, grey=True).pixels
+    pixels = next(file_spans(image, grey=True, threads=1)).load()[0].pixels
     return None if pixels is None else pixels.shape[:2]
 
 
@@ -120,14 +58,11 @@ def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], request: Re
 
     A shape of a good class outlines a part and no defect, and is dropped. An item without an entry gets no class.
     """
-    good = request.good_classes
+    good = request.named_good | {OK}
     listed = {item.path: entries[item.path] for item in items if item.path in entries}
     drawn = dict(zip(listed, ordered_map(_in_pixels, listed.items(), available_cores()), strict=True))
     has_splits = len({entry.split for entry in listed.values()}) > 1
-    used = {name for entry in listed.values() for name in (*entry.tags, *(shape.label for shape in entry.shapes))}
-    # Where images are only tagged, or good parts are marked too, one without a mark was never looked at.
-    has_shapes = any(entry.shapes or entry.has_unread_shapes for entry in listed.values())
-    marks_all = (used and not has_shapes) or any(request.seems_good(n) and name_key(n) != OK for n in used)
+    blank = _blank_class(listed.values(), request)
     names = []
     for item in items:
         if (entry := entries.get(item.path)) is None:
@@ -139,8 +74,17 @@ def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], request: Re
         defects = tuple(shape for shape in drawn[item.path] if name_key(shape.label) not in good)
         item.shapes = defects if defects or not bad else None
         item.split, item.group = item.split or (entry.split if has_splits else ""), item.group or entry.group
-        names.append([*sorted(bad, key=request.seems_good), *said, UNTAGGED if marks_all else OK][0])
+        names.append([*sorted(bad, key=request.seems_good), *said, blank][0])
     return names
+
+
+def _blank_class(entries: Collection[Entry], request: Request) -> str:
+    """Of an image without any mark. Where good parts are marked too, or images only tagged, nobody has looked at it."""
+    used = {name_key(name) for entry in entries for name in (*entry.tags, *(shape.label for shape in entry.shapes))}
+    only_tags = used and not any(entry.shapes or entry.has_unread_shapes for entry in entries)
+    if OK in request.named_good:
+        return UNTAGGED if only_tags and OK in used else OK
+    return UNTAGGED if only_tags or any(map(request.seems_good, used - {OK})) else OK
 
 
 def annotated_classes(
