@@ -177,14 +177,14 @@ def check(
     good: str | Sequence[str] = (),
     all_good: bool = False,
     encoding: str | None = None,
+    bayer: str | None = None,
 ) -> "Audit":
     """Audit a dataset: unreadable files, sizes, duplicates, copies across splits and conflicting labels."""
     from linelens.data.audit import audit
     from linelens.data.read import read_dataset
 
-    return audit(
-        read_dataset(Path(data), targets=targets, group=group, good=good, all_good=all_good, encoding=encoding)
-    )
+    dataset = read_dataset(Path(data), targets=targets, group=group, good=good, all_good=all_good, encoding=encoding)
+    return audit(dataset, bayer)
 
 
 def compare(data: StrPath, out: StrPath, **options: Any) -> Any:

@@ -11,8 +11,8 @@ from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.data.annotations.attach import annotated_classes, attach_shapes, with_shape_classes
-from linelens.data.annotations.match import match_images
 from linelens.data.annotations.entry import UNNAMED, Entry
+from linelens.data.annotations.match import match_images
 from linelens.data.annotations.search import Annotations, read_annotations, sidecars_below
 from linelens.data.dataset import SPLIT_NAMES, SPLITS, Caution, cautions_in
 from linelens.data.layout import holds_images, may_hold_places, split_of, trail_of

@@ -11,8 +11,8 @@ from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.text import name_key
 from linelens.data.annotations.attach import annotated_classes, attach_shapes, with_shape_classes
-from linelens.data.annotations.match import match_images
 from linelens.data.annotations.box_table import box_columns
+from linelens.data.annotations.match import match_images
 from linelens.data.annotations.search import Annotations, own_annotations, read_annotations, sidecars_near
 from linelens.data.columns import (
     RESERVED,

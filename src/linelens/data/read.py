@@ -15,6 +15,7 @@ from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.core.threads import available_cores, ordered_map
+from linelens.data.annotations.box_table import box_columns
 from linelens.data.annotations.search import ANNOTATION_SUFFIXES, Annotations, annotations_in, read_annotations
 from linelens.data.copies import named_copies
 from linelens.data.dataset import Caution, Dataset, cautions_in
@@ -105,6 +106,7 @@ def _misspellings(targets: Sequence[Target]) -> Iterator[Caution]:
 
 def _listing(path: Path, request: Request) -> Listing:
     found: Annotations | None
+    notes = []
     if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
         path = path.parent
     if path.suffix.lower() in ANNOTATION_SUFFIXES and path.is_file():
@@ -117,10 +119,13 @@ def _listing(path: Path, request: Request) -> Listing:
         if (found := annotations_in(table, request)) is None:
             return list_table(table, request)
         path = table_path
+        if boxes := ", ".join(table.names[key] for key in box_columns(table)[0]):
+            notes.append(f"The columns {boxes} are read as boxes. To learn a column as a value, name it in --targets.")
     else:
         return _folder_listing(path, request)
     is_aside = may_hold_places(path.parent.name) and not any(walk(path.parent))
-    return replace(list_folders(path.parent.parent if is_aside else path.parent, request, found), source=path)
+    listing = list_folders(path.parent.parent if is_aside else path.parent, request, found)
+    return replace(listing, source=path, notes=notes + listing.notes)
 
 
 def _folder_listing(root: Path, request: Request) -> Listing:

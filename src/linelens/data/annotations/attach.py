@@ -1,6 +1,6 @@
 """From what annotation files say to each image's shapes, in its own pixels, and to the class that they give it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,8 @@ from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.core.threads import available_cores, ordered_map
 from linelens.data.annotations.entry import FRACTIONS, Entry
-from linelens.data.annotations.search import Annotations
 from linelens.data.dataset import Caution
-from linelens.data.finder import ImageFinder
-from linelens.data.listing import OK, UNTAGGED, Item, Listing, Request, encode_classes, is_untagged, some, within
+from linelens.data.listing import OK, UNTAGGED, Item, Listing, Request, encode_classes, is_untagged, some
 from linelens.data.shapes import Shape
 from linelens.frames.sources import file_spans
 from linelens.frames.view import same_shape
