@@ -5,13 +5,16 @@ import io
 import math
 import shutil
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from line.rig import BAD, GOOD, UNSURE, free_port, stored, until
+from handmade import picture, write_spot_model
+from line.rig import BAD, GOOD, UNSURE, free_port, image, stored, until
 
 import linelens
 from linelens.data.read import read_dataset
+from linelens.frames.encoding import encode
 
 BIG = {"size_hw": (128, 192)}
 
@@ -122,6 +125,86 @@ def test_corrections_export_as_a_dataset_of_the_very_pixels(start, tmp_path, mod
     assert [row["file"] for row in rows] == ["bad/line-1.png", "ok/line-2.png", "rayé_2/line-3.png"]
     levels = [linelens.load(model_path).predict(tmp_path / "set" / row["file"]).outputs["level"] for row in rows]
     assert levels == pytest.approx([answer["level"] for answer in answers[:3]], rel=1e-6)
+
+
+def labels_csv(line):
+    with zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)) as dataset:
+        return list(csv.DictReader(dataset.read("labels.csv").decode().splitlines()))
+
+
+@pytest.mark.parametrize(("part_id", "groups"), [(0, 12), (7, 12), (None, 6)], ids=["zero", "constant", "twice each"])
+def test_corrections_share_a_group_only_if_the_plc_names_its_parts(start, part_id, groups):
+    line = start(modbus={}, source={"free_running": True})
+    for number in range(12):
+        line.plc.wait("ready")
+        line.plc.trigger(1 + number // 2 if part_id is None else part_id)
+        line.web.predict(BAD, seed=number)
+        line.plc.collect()
+    settled(line, 12)
+    for result_id in gallery(line):
+        label(line, result_id, "bad")
+    assert len({row["group"] for row in labels_csv(line)}) == groups
+
+
+def test_the_frames_of_one_weld_share_a_group_and_the_weld_counts_as_its_defect(start):
+    line = start(modbus={}, source={"free_running": True})
+    for _ in range(2):
+        line.plc.wait("ready")
+        line.plc.open_gate(0)
+        for seed in range(4):
+            line.web.predict(BAD, seed=seed)
+        line.plc.write(3, 0)
+        line.plc.collect()
+    until(lambda: len(gallery(line)) == 8)
+    for result_id in gallery(line):
+        label(line, result_id, "bad")
+    assert list(Counter(row["group"] for row in labels_csv(line)).values()) == [4, 4]
+    assert line.web.get("/api/summary?kind=weld").json()["pareto"] == [{"defect": "bad", "reject": 2, "review": 0}]
+
+
+def test_corrected_values_train_as_values(start, tmp_path):
+    line = start()
+    for level in range(BAD, BAD + 12):
+        line.web.predict(level)
+    settled(line, 12)
+    for result_id in gallery(line):
+        line.web.put(f"/api/labels/{result_id}", params={"target": "level", "label": f" {result_id}.25"})
+    assert line.web.put("/api/labels/1?target=level&label=nan").status_code == 422
+    zipfile.ZipFile(io.BytesIO(line.web.get("/api/dataset.zip").content)).extractall(tmp_path / "set")
+    assert [(target.name, target.is_class) for target in read_dataset(tmp_path / "set").targets] == [("level", False)]
+    assert labels_csv(line)[0]["level"] == "1.25"
+
+
+@pytest.mark.parametrize(("suffix", "is_kept"), [(".jpg", True), (".png", True), (".bmp", False)])
+def test_a_compressed_upload_is_saved_as_it_came(start, suffix, is_kept):
+    line, sent = start(), image(BAD, suffix)
+    answer = line.web.post("/predict", content=sent).json()
+    settled(line, 1)
+    saved = line.monitor.images.find(1)
+    assert (saved.read_bytes() == sent) == is_kept
+    assert line.monitor.model.predict(saved).outputs["level"] == pytest.approx(answer["level"])
+
+
+def test_findings_and_the_deciding_check_are_answered_stored_and_counted(start, tmp_path):
+    model = write_spot_model(tmp_path / "spots.onnx", allow={"pit": {"count": 1}})
+    web, answers = start(model=model).web, []
+    for marks in ([], [40], [40, 40], [255], [160, 255]):
+        pixels = picture(GOOD, (96, 128))
+        for place, level in enumerate(marks):
+            pixels[20:30, 10 + 60 * place : 20 + 60 * place] = level
+        answers.append(web.post("/predict", content=encode(pixels, ".png")).json())
+    assert web.results() == answers
+    assert [(each["verdict"], each["check"]) for each in answers[:4]] == [
+        ("pass", None),
+        ("pass", "allow"),
+        ("reject", "allow"),
+        ("reject", "anomaly"),
+    ]
+    assert answers[1]["findings"][0]["box_xyxy"] == pytest.approx([10, 20, 20, 30], abs=1)
+    rows = csv.DictReader(web.get("/api/results.csv").content.decode("utf-8-sig").splitlines())
+    assert [row["findings"] for row in rows] == ["0", "1", "2", "1", "1"]
+    pareto = web.get("/api/summary").json()["pareto"]
+    assert [(each["defect"], each["reject"]) for each in pareto] == [("unlike the good parts", 2), ("pit", 1)]
 
 
 def test_a_format_1_history_opens(start, tmp_path):

@@ -201,7 +201,7 @@ def test_everything_can_be_done_by_touch_and_a_double_tap_labels_one_image(galle
     for step, (kind, points) in enumerate([("touchStart", [point]), ("touchEnd", [])] * 2):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": now + 0.08 * step})
     time.sleep(0.3)
-    tap(page, "Confirm")
+    tap(page, "Confirm bad")
     expect_labels(page, "ok", "bad", None, None)
     page.fill("#new-name", "scrtach")
     tap(page, "Save")
@@ -270,7 +270,7 @@ def test_a_part_is_found_without_its_picture_and_the_export_is_the_filter_shown(
     tap(page, "Clear")
     page.fill("[name=part_id]", "A1")
     page.keyboard.press("Enter")
-    expect(page.locator("#results tbody tr")).to_have_text([re.compile("Part A1pass")])
+    expect(page.locator("#results tbody tr")).to_have_text([re.compile("A1pass")])
 
 
 def choose_file(page, name, path):

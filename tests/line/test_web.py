@@ -2,6 +2,8 @@
 
 import math
 import re
+import select
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import linelens
 from linelens.core.targets import Target
+from linelens.runtime.card import Change
 
 
 def test_predict_gives_the_fields_of_the_library_and_stores_them(start, model_path):
@@ -46,6 +49,39 @@ def test_bad_requests_are_refused_and_store_nothing(start):
     assert web.get(f"/api/images/{2**70}.jpg").status_code == 422
     assert web.get("/api/results.csv?since=yesterday").status_code == 422
     assert web.results() == []
+
+
+def stall(line, cleanup, sent, declared):
+    """Begin an upload, and never finish it."""
+    connection = cleanup.enter_context(socket.create_connection(("127.0.0.1", line.web.base_url.port), 60))
+    connection.sendall(f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {declared}\r\n\r\n".encode())
+    connection.sendall(bytes(sent))
+    return connection
+
+
+def test_stalled_uploads_share_one_bound_and_leave_room_for_others(start, cleanup):
+    line = start(http={"max_upload_mb": 1, "upload_timeout_s": 600}, source={"queue_mb": 2})
+    stalled = [stall(line, cleanup, 900_000, 900_001) for _ in range(6)]
+    refused = until(lambda: len(answered := select.select(stalled, [], [], 0)[0]) >= 4 and answered)
+    assert {connection.recv(12) for connection in refused} == {b"HTTP/1.1 503"}
+    until(lambda: line.web.predict(GOOD).get("verdict") == "pass")
+
+
+def test_a_stalled_upload_times_out_and_gives_its_room_back(start, cleanup):
+    line = start(http={"max_upload_mb": 0.01, "upload_timeout_s": 0.3}, source={"queue_mb": 0.01})
+    for _ in range(2):
+        assert stall(line, cleanup, 9000, 9001).recv(12) == b"HTTP/1.1 408"
+    assert line.web.results() == []
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT"])
+def test_a_model_sent_as_a_form_is_told_how_to_send_it(start, model_path, method):
+    refusal = start().web.request(method, "/api/model", files={"file": model_path.read_bytes()})
+    assert (refusal.is_client_error, "curl -T part.onnx" in refusal.json()["detail"]) == (True, True)
+
+
+def test_a_no_break_space_in_a_part_id_is_named(start):
+    assert "no-break space" in start().web.predict(GOOD, "A\xa07")["detail"]
 
 
 @pytest.mark.parametrize(
@@ -131,3 +167,21 @@ def test_a_swap_may_not_change_what_the_plcs_values_mean(start, tmp_path):
     other = write_model(tmp_path / "other.onnx", targets=(TARGETS[0], Target("power")))
     refusal = start(modbus={}).web.put("/api/model", content=other.read_bytes())
     assert (refusal.status_code, "PLC" in refusal.text) == (422, True)
+
+
+def test_the_log_names_who_changed_a_model_and_who_adjusted_it_once(start, tmp_path):
+    change = Change("2026-03-01T08:00:00+00:00", "engineer", "fewer false rejects", "ab" * 32, {"max_escape": 0.01})
+    adjusted = write_model(tmp_path / "adjusted.onnx", changes=(change,), unfit="too few parts")
+    line = start()
+    for force, status in ((False, 409), (True, 200)):
+        query = {"name": "adjusted.onnx", "who": "night shift", "force": force}
+        assert line.web.put("/api/model", params=query, content=adjusted.read_bytes()).status_code == status
+    line.stop()
+    log = start().web.get("/api/log").json()
+    assert [(each["who"], each["action"]) for each in log] == [
+        ("", "start"),
+        ("night shift (127.0.0.1)", "swap"),
+        ("", "start"),
+        ("engineer", "adjust"),
+    ]
+    assert "fewer false rejects (max_escape = 0.01)" in log[-1]["detail"]

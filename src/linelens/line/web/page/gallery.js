@@ -16,8 +16,10 @@ let lastTap = -Infinity;
 
 const targetOf = (item) => item?.targets.find(({ name }) => name === byId("target").value);
 const classesOf = ({ classes, added }) => [...classes, ...added];
-const predicted = ({ result }, name) => result[`predicted_${name}`] ?? result[name];
 const galleryQuery = () => ({ show: byId("show").value, part_id: byId("part").value.trim() });
+
+/** The model's answer. Of a part that is unlike the good ones, that may well be "good", which is nothing to confirm. */
+const predicted = ({ result }, name) => (own(result, "check") === "anomaly" ? null : (result[`predicted_${name}`] ?? result[name]));
 
 /** Actions take turns, so that fast typing loses none. Those typed behind one that failed would hit the wrong image. */
 function inTurn(action) {
@@ -48,7 +50,9 @@ export async function loadGallery(before) {
 function renderCards() {
   [...byId("cards").children].forEach((card, index) => {
     const item = items[index];
-    const [given, answer] = [item.labels[byId("target").value], predicted(item, byId("target").value)];
+    const [name, check] = [byId("target").value, own(item.result, "check")];
+    const given = item.labels[name];
+    const answer = ["anomaly", "camera", "limit"].includes(check) ? check : predicted(item, name);
     card.setAttribute("aria-selected", index === chosen);
     card.lastChild.textContent = given === undefined ? `${item.result.verdict}${answer == null ? "" : `: ${answer}`}` : `✓ ${given}`;
     card.lastChild.classList.toggle("labelled", given !== undefined);
@@ -70,7 +74,8 @@ function renderControls(item) {
   redraw(byId("classes"), target, () => (target ? classButtons(target) : []));
   byId("new-label").hidden = !target;
   Object.assign(byId("new-name"), isClass ? { placeholder: "New class", inputMode: "text" } : { placeholder: "Measured value", inputMode: "decimal" });
-  byId("confirm").disabled = !isClass || !predicted(item, target.name);
+  byId("suggested").textContent = (isClass && predicted(item, target.name)) || "";
+  byId("confirm").disabled = !byId("suggested").textContent;
   byId("unlabel").disabled = !target || !(target.name in item.labels);
   byId("undo").disabled = !undos.length;
 }

@@ -1,7 +1,7 @@
 // The history screen. The list, the figures and the export always follow the one filter that the form shows.
 
-import { address, button, byId, dateTime, element, fetchJson, fillTable, newestOnly, offer, percent, row, whole } from "./dom.js";
-import { own, showDetail, subject, verdictWord } from "./results.js";
+import { address, button, byId, dateTime, element, fetchJson, fileName, fillTable, newestOnly, offer, percent, row, whole } from "./dom.js";
+import { own, showDetail, verdictWord } from "./results.js";
 
 const PAGE = 50;
 const PARETO_ROWS = 12;
@@ -27,7 +27,7 @@ function showResults(page) {
   const places = [["Product", "product"], ["Camera", "camera"]].filter(([, name]) => items.some(({ result }) => own(result, name)));
   const rows = items.map((item) => {
     const { result } = item;
-    const name = subject(result) || result.result_kind;
+    const name = result.part_id ?? (fileName(result.file) || result.result_kind);
     const line = row(button(null, dateTime(item.time)), name, ...places.map(([, field]) => own(result, field) ?? ""), verdictWord(result.verdict), result.reason);
     return Object.assign(line, { onclick: () => showDetail(item) });
   });
@@ -70,6 +70,7 @@ function showLog(lines) {
 }
 
 async function search() {
+  if (!form.reportValidity()) return; // a date without its time would count as no date
   const wanted = filter();
   byId("export-csv").href = address("api/results.csv", wanted);
   byId("what-if-answer").textContent = "";
@@ -78,7 +79,7 @@ async function search() {
   const answers = [fetchJson("api/search", { ...wanted, limit: PAGE }), fetchJson("api/summary", wanted), fetchJson("api/log", period)];
   const [page, summary, log] = await newest(Promise.all(answers));
   [searched, items] = [wanted, []];
-  byId("found").textContent = `${whole(sum(Object.values(summary.counts)))} found · yield ${percent(summary.yield)} · times are the line PC's: ${summary.time_zone}`;
+  byId("found").textContent = `${whole(sum(Object.values(summary.counts)))} found · yield ${percent(summary.yield)} · times in ${summary.time_zone}`;
   showResults(page);
   showShifts(summary.shifts);
   showPareto(summary.pareto);
@@ -123,6 +124,7 @@ byId("clear").onclick = () => {
   fields.kind.value = countedKind();
   return search();
 };
+byId("export-csv").onclick = () => form.reportValidity();
 byId("more").onclick = async () => {
   showResults(await newest(fetchJson("api/search", { ...searched, limit: PAGE, before: items.at(-1).result.result_id })));
 };
