@@ -128,7 +128,7 @@ class Gallery:
         for target in card.targets:
             if target.name == mistake.target and (said := answer(card, result, target)) not in lines[0]:
                 lines.insert(0, f"It said {result.outputs[target.name] if target.is_class else said}.")
-        if parts.frames[mistake.part] > 1:
+        if parts.results[mistake.part].verdict != result.verdict:
             lines.append(f"That is for this frame; the video's verdict is {parts.results[mistake.part].verdict}.")
         return lines
 

@@ -13,7 +13,7 @@ from linelens.runtime.card import Card
 from linelens.runtime.result import Result
 
 ESCAPE, FALSE_REJECT, REVIEWED = "Escape", "False reject", "Good part sent to review"
-WRONG_CLASS, LARGE_ERROR = "Wrong class", "Large error"
+WRONG_CLASS, LARGE_ERROR = "Wrong class", "Among the largest errors"
 _PICTURES = {ESCAPE: 12, FALSE_REJECT: 9, REVIEWED: 3, WRONG_CLASS: 6, LARGE_ERROR: 6}
 _LARGEST_ERRORS = 3
 

@@ -18,6 +18,8 @@ _POINTS = (
     *(("--max-false-reject", for_false_rejects, rate) for rate in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)),
     *(("--max-escape", for_escapes, rate) for rate in (0.1, 0.05, 0.01)),
 )
+_LEAST_STOPPED = 0.2
+"""A rate that would stop fewer of the good parts than this lies too far beyond their scores to be offered."""
 
 
 def operating_points(name: str, evaluation: Scored) -> Table | None:
@@ -28,8 +30,10 @@ def operating_points(name: str, evaluation: Scored) -> Table | None:
     here, data = HeldOut.of(replace(card, held_out=tested)), []
     if not card.held_out:
         card, data = replace(card, held_out=tested), ["--data", str(evaluation.dataset.source)]
-    rows = []
+    rows, good = [], int((HeldOut.of(card).is_bad(card) == 0).sum())
     for option, move, rate in _POINTS:
+        if move is for_false_rejects and rate * good < _LEAST_STOPPED:
+            continue
         with suppress(SettingsError):  # too few parts for this rate
             moved, anomaly = move(card, rate)
             if moved.thresholds != card.thresholds or anomaly != 1:

@@ -15,7 +15,7 @@ from linelens.core.layout import number
 with needs_extra("train"):
     import jinja2
 
-_COLUMNS_ON_A4 = 8
+_COLUMNS_ON_A4 = 7
 
 
 def data_url(data: bytes, media_type: str) -> str:

@@ -33,7 +33,7 @@ def answer(card: Card, result: Result, target: Target) -> str:
         return f"{target.name} {measured(card, target, output)}"
     if not target.good:
         return f"{target.name} {output}"
-    if len(target.good) == len(target.classes):
+    if len(target.good) == len(target.classes) or result.check == "anomaly":
         return f"anomaly score {result.anomaly:.2f}"
     return f"risk of a defect {_chance(result.risks[target.name])}"
 
@@ -55,7 +55,8 @@ def _why(card: Card, result: Result) -> str:
         rule = f" (parts pass below {_chance(band.pass_below)})" * (result.risks[target.name] >= band.pass_below)
         return f"{answer(card, result, target)}{rule}{likely}"
     if result.check == "limit" and target:
-        return f"{answer(card, result, target)} (it must be {target.limits_in_words})"
+        doubt = ", too close to a limit to be sure" * (result.verdict == "review")
+        return f"{answer(card, result, target)}{doubt} (it must be {target.limits_in_words})"
     if result.check == "anomaly":
         return f"unlike the good parts, with an anomaly score of {result.anomaly:.2f} (parts pass up to 1)"
     if result.verdict == "pass" and result.check == "allow":

@@ -69,7 +69,8 @@ def panel(explanation: Explanation, note: str = "") -> np.ndarray:
     if len(picture) > _CLOSE_UP_FROM * size_hw[0]:
         tiles.append(_close_up(picture, explanation.peak_xy(), size_hw))
     row = np.hstack(tiles)
-    title = ": ".join(filter(None, (Path(result.file).name, result.verdict, result.reason)))
+    reason = result.reason or ("its findings are allowed" if result.findings else "")
+    title = ": ".join(filter(None, (Path(result.file).name, result.verdict, reason)))
     return np.vstack([_caption(title, row.shape[1], _VERDICT_INK.get(result.verdict, _INK)), row])
 
 
