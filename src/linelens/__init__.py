@@ -9,7 +9,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
-    from linelens.api import check, compare, evaluate, train
+    from linelens.api import adjust, check, compare, evaluate, train
     from linelens.core.errors import LinelensError
     from linelens.runtime.model import Model, load
     from linelens.runtime.result import Finding, Result
@@ -24,10 +24,11 @@ _HOMES = {
     "LinelensError": "linelens.core.errors",
     "train": "linelens.api",
     "evaluate": "linelens.api",
+    "adjust": "linelens.api",
     "check": "linelens.api",
     "compare": "linelens.api",
 }
-__all__ = ["Finding", "LinelensError", "Model", "Result", "check", "compare", "evaluate", "load", "train"]
+__all__ = ["Finding", "LinelensError", "Model", "Result", "adjust", "check", "compare", "evaluate", "load", "train"]
 
 
 def __dir__() -> list[str]:

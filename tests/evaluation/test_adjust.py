@@ -13,7 +13,7 @@ from samples import write_still
 from spots import spot_folders, spotted, write_good_only_model
 
 import linelens
-from linelens.api import adjust
+from linelens import adjust
 from linelens.core.errors import LinelensError
 from linelens.evaluation.held_out import held_out_scores
 from linelens.evaluation.operating_points import operating_points
@@ -93,6 +93,7 @@ def test_the_cost_of_a_rule_is_measured_on_data(tmp_path, capsys):
     printed = " ".join(capsys.readouterr().err.split())
     assert "escapes 0 of 3 (0.0%) 3 of 3 (100.0%)" in printed
     assert "3 had only findings that an --allow rule accepts" in printed
+    assert tmp_path.name.encode() not in (tmp_path / "a.onnx").read_bytes()
 
 
 def test_a_limit_on_a_value_that_had_none_is_checked(tmp_path):

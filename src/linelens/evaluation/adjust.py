@@ -1,15 +1,17 @@
 """`adjust`: a new model file with other thresholds, limits or rules, and what the change costs."""
 
+import dataclasses
 import getpass
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from linelens.core.console import say
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath, check_output, replacing
 from linelens.core.layout import percent
@@ -42,8 +44,7 @@ class Wishes(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.max_false_reject is not None or self.max_escape is not None
 
 
-@dataclass(frozen=True)
-class Adjustment:
+class Adjustment(NamedTuple):
     model: Model
     cost: str
     """For a terminal: what changed, and the escapes and false rejects before and after."""
@@ -65,11 +66,13 @@ def adjust_file(
     old = Model(stored, str(path))
     card = _with_rules(old, wishes)
     before = evaluate_path(old, data, **reading) if data else None
+    for remark in before.notes if before else ():
+        say(remark)
     out = check_output(out, [path, *([data, *before.dataset.files] if data and before else [])])
-    if before:
+    if data and before:
         _require_new_parts(before)
         if wishes.move_thresholds or not card.held_out:
-            card = replace(card, held_out=held_out_scores(old.card, before))
+            card = replace(card, held_out=held_out_scores(old.card, _without_paths(before, data)))
     card, threshold = _with_rates(card, wishes)
     graph = model_file.graph_of(stored)
     if threshold != 1:
@@ -77,17 +80,11 @@ def adjust_file(
 
     if data and before:
         after = evaluate_path(Model(model_file.seal(graph, card)), data, **reading)
-        was, now, figures = before.scores.parts, after.scores.parts, after.as_dict()
+        was, now, figures = before.scores.parts, after.scores.parts, _without_paths(after, data).as_dict()
     else:
         was, (now, figures) = _replayed(old.card)[0], _replayed(card)
-    if figures and wishes.move_thresholds:
-        figures["warnings"].insert(0, "These parts also set the new thresholds, so the figures may flatter them.")
-    if now and wishes.max_false_reject and _stopped_share(now) > 1.5 * wishes.max_false_reject:
-        figures["warnings"].insert(
-            0,
-            f"{percent(_stopped_share(now), 1)} of the good parts are still stopped. --max-false-reject does not move "
-            "limits or the check for a failed camera, and does not loosen a threshold for a few odd images.",
-        )
+    if now:
+        figures["warnings"][:0] = _warnings(wishes, now)
     settings = msgspec.to_builtins(wishes) | ({"data": Path(data).resolve().name} if data else {})
     change = Change(datetime.now().astimezone().isoformat(timespec="seconds"), _user(), note, old.checksum, settings)
     card = replace(card, results=_results(old.card, figures), changes=(*card.changes, change))
@@ -96,6 +93,22 @@ def adjust_file(
     with replacing(out) as partial:
         partial.write_bytes(sealed)
     return Adjustment(model, cost_in_words(old.card, card, threshold, was, now, figures))
+
+
+def _without_paths(evaluation: Evaluation, data: StrPath) -> Evaluation:
+    """A model file travels, and tells nothing of the PC that it was made on."""
+    basis = evaluation.basis.removesuffix(str(data)) + Path(data).resolve().name
+    return dataclasses.replace(evaluation, basis=basis, notes=())
+
+
+def _warnings(wishes: Wishes, now: Parts) -> Iterator[str]:
+    if wishes.max_false_reject and _stopped_share(now) > 1.5 * wishes.max_false_reject:
+        yield (
+            f"{percent(_stopped_share(now), 1)} of the good parts are still stopped. --max-false-reject does not move "
+            "limits or the check for a failed camera, and does not loosen a threshold for a few odd images."
+        )
+    if wishes.move_thresholds:
+        yield "These parts also set the new thresholds, so the figures may flatter them."
 
 
 def _user() -> str:
