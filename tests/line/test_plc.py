@@ -1,27 +1,28 @@
 """The handshake, through real Modbus and OPC UA clients."""
 
 import asyncio
+import ipaddress
+import os
 import socket
 import struct
-import threading
-import time
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import cv2
 import numpy as np
 import pytest
 from asyncua import Client, ua
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
+from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
-from handmade import picture
-from line.rig import BAD, FAULT, GOOD, PASS, REJECT, REVIEW, UNSURE, free_port, image, until
+from handmade import picture, write_spot_model
+from line.rig import BAD, FAULT, GOOD, PASS, REJECT, REVIEW, UNSURE, Plc, free_port, image, until
 
 from linelens.core.errors import SettingsError
-from linelens.frames.files import walk
-from linelens.line.sources import hot_folder
+from linelens.line.plc.certificate import own_certificate
 
 
 def test_each_trigger_gets_one_numbered_result_that_was_stored_first(start, folder):
@@ -47,28 +48,6 @@ def test_the_client_in_the_docs_accepts_a_good_part(start, folder):
     page = (Path(__file__).parents[2] / "docs" / "plc.md").read_text("utf-8")
     exec(page.split("```python")[1].split("```")[0].replace("5020", str(line.ports["modbus"])), names)
     assert (names["accepted"], line.plc.read().ready) == (True, 1)
-
-
-def test_a_file_from_before_the_trigger_does_not_serve_it(start, folder):
-    line = start(folder, modbus={})
-    line.plc.wait("ready")
-    (folder / "earlier.png").write_bytes(image(GOOD))
-    line.plc.trigger(1)
-    line.web.at_least(1)
-    until(lambda: line.monitor.sources[0]._scanned > line.monitor.handshake._awaited.opened)
-    assert line.plc.read()[:2] == (0, 1)
-    (folder / "later.png").write_bytes(image(BAD))
-    assert line.plc.collect().verdict == REJECT
-
-
-def test_a_file_written_during_a_slow_scan_serves_the_trigger(start, folder, monkeypatch):
-    line, written = start(folder, modbus={}), threading.Event()
-    line.plc.wait("ready")
-    monkeypatch.setattr(hot_folder, "walk", lambda root: written.wait(60) and walk(root))
-    line.plc.trigger(1)
-    (folder / "part.png").write_bytes(image(GOOD))
-    written.set()
-    assert line.plc.collect().verdict == PASS
 
 
 def test_a_trigger_without_a_frame_is_a_fault_at_its_deadline(start):
@@ -193,56 +172,6 @@ def test_a_refused_upload_keeps_its_weld_from_passing(start, upload, status):
 
 
 @pytest.fixture
-def share_line(start, folder, monkeypatch):
-    """A hot folder whose files' times are not trusted."""
-    monkeypatch.setattr(hot_folder, "_SCAN_WAIT_S", 60)
-    line = start(folder, modbus={})
-    line.monitor.sources[0]._is_local = False
-    line.plc.wait("ready")
-    return line
-
-
-def test_a_weld_holds_a_file_written_just_after_the_gate_opened(share_line, folder):
-    share_line.plc.open_gate(4)
-    (folder / "first.png").write_bytes(image(BAD))
-    share_line.web.at_least(1)
-    share_line.plc.write(3, 0)
-    assert share_line.plc.collect().verdict == REJECT
-
-
-def test_a_weld_holds_a_file_that_a_slow_listing_finds(share_line, folder, monkeypatch):
-    line, listing, released, walk = share_line, threading.Event(), threading.Event(), hot_folder.walk
-    monkeypatch.setattr(hot_folder, "_SCAN_WAIT_S", 0)
-    monkeypatch.setattr(hot_folder, "walk", lambda root: (listing.set(), released.wait(30), walk(root))[-1])
-    assert listing.wait(30)
-    line.plc.open_gate(4)
-    (folder / "first.png").write_bytes(image(BAD))
-    released.set()
-    line.web.at_least(1)
-    seen = time.perf_counter()
-    until(lambda: line.monitor.sources[0]._scanned > seen)
-    (folder / "second.png").write_bytes(image(GOOD))
-    line.web.at_least(2)
-    line.plc.write(3, 0)
-    assert line.plc.collect().verdict == REJECT
-
-
-def test_a_weld_waits_for_a_file_that_a_later_one_overtakes(share_line, folder):
-    line = share_line
-    line.plc.open_gate(4)
-    (folder / "slow.png").write_bytes(image(BAD)[:-80])
-    (folder / "quick.png").write_bytes(image(GOOD))
-    line.web.at_least(1)
-    line.plc.write(3, 0)
-    shut = time.perf_counter()
-    until(lambda: line.monitor.sources[0]._scanned > shut)
-    (folder / "next.png").write_bytes(image(GOOD))
-    line.web.at_least(2)
-    (folder / "slow.png").write_bytes(image(BAD))
-    assert line.plc.collect().verdict == REJECT
-
-
-@pytest.fixture
 def weld_line(start, tmp_path):
     np.save(tmp_path / "weld.npy", np.stack([picture(GOOD, seed=seed) for seed in range(50)]))
     line = start(tmp_path / "weld.npy", source={"rate": 200, "loop": True}, modbus={})
@@ -362,3 +291,39 @@ def test_opcua_with_credentials_admits_only_them(start, tmp_path):
     for attempt in (("wrong",), ("",), ("right", False), ("", False)):
         with pytest.raises((ua.UaError, ConnectionError)):
             asyncio.run(ready(*attempt))
+
+
+def test_the_opcua_certificate_names_the_address_and_is_kept_until_that_changes(tmp_path):
+    def made_for(host):
+        return x509.load_der_x509_certificate(own_certificate(tmp_path, "urn:test", host)[0].read_bytes())
+
+    first = made_for("127.0.0.1")
+    assert made_for("127.0.0.1") == first
+    names = made_for("127.0.0.2").extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert names.get_values_for_type(x509.IPAddress) == [ipaddress.ip_address("127.0.0.2")]
+    assert names.get_values_for_type(x509.UniformResourceIdentifier) == ["urn:test"]
+
+
+def test_the_plc_reads_the_count_and_the_longest_of_the_findings(start, tmp_path):
+    line = start(model=write_spot_model(tmp_path / "spots.onnx", mm_per_pixel=0.5), modbus={})
+    pixels = picture(GOOD, (96, 128))
+    pixels[20:24, 20:24] = pixels[60:63, 60:100] = 40
+    line.plc.trigger(1)
+    answer = line.web.post("/predict", content=cv2.imencode(".png", pixels)[1].tobytes()).json()
+    words = line.plc.client.read_holding_registers(104, count=122).registers
+    count, longest, product = struct.unpack(">HfH", struct.pack(">4H", *words[-4:]))
+    assert (words[:2], count, product) == ([1, REJECT], 2, 0)
+    assert longest == pytest.approx(max(each["length"] for each in answer["findings"])) == pytest.approx(20, abs=2)
+    line.plc.acknowledge()
+    assert not any(line.plc.client.read_holding_registers(104, count=122).registers)
+
+
+def test_the_modbus_port_outlives_reset_connections_and_is_not_shared(start, tmp_path):
+    port = start(modbus={}).ports["modbus"]
+    for _ in range(60):
+        with socket.create_connection(("127.0.0.1", port), 60) as peer:
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("hh" if os.name == "nt" else "ii", 1, 0))
+    with closing((plc := Plc(port)).client):
+        assert plc.wait("ready")
+    with pytest.raises(SettingsError, match="in use"):
+        start(modbus={"port": port}, history={"folder": str(tmp_path / "other")})

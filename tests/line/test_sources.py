@@ -1,5 +1,6 @@
 """Hot folders and replays."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +11,9 @@ from handmade import picture
 from line.rig import BAD, GOOD, REJECT, image, until
 
 from linelens.line.sources.base import without_secrets
+from linelens.line.sources.folder import contents
+from linelens.line.sources.folder.listing import Listing
+from linelens.line.sources.folder.notices import Notices
 
 
 def judged(line, count):
@@ -122,12 +126,87 @@ def test_a_lost_share_is_one_fault_and_nothing_is_judged_again_when_it_returns(s
     until(lambda: line.web.health()["ready"])
 
 
-def test_the_history_may_lie_inside_the_hot_folder(start, folder):
-    line = start(folder, history={"folder": str(folder / "history")})
+@pytest.mark.parametrize("name", ["history", ""])
+def test_the_history_may_lie_inside_the_hot_folder(start, folder, name):
+    line = start(folder, history={"folder": str(folder / name)})
     (folder / "a.png").write_bytes(image(BAD))
     until(lambda: line.monitor.images.saved)
     (folder / "b.png").write_bytes(image(GOOD))
     assert judged(line, 2) == [("a.png", "reject"), ("b.png", "pass")]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="makes links and a pipe")
+def test_odd_entries_are_one_fault_each_and_hide_nothing(start, folder):
+    (folder / "day").mkdir()
+    (folder / "day" / "a.png").write_bytes(image(GOOD))
+    for name, target in {"self.png": "self.png", "up": "..", "today": "day", "latest.png": "day/a.png"}.items():
+        (folder / name).symlink_to(target)
+    os.mkfifo(folder / "pipe.jpg")
+    line = start(folder)
+    assert sorted(judged(line, 3)) == [("a.png", "pass"), ("pipe.jpg", "fault"), ("self.png", "fault")]
+    (folder / "day" / "b.png").write_bytes(image(BAD))
+    assert judged(line, 4)[3:] == [("b.png", "reject")]
+
+
+def test_every_file_is_judged_or_a_fault_unless_it_is_known_to_be_no_picture(start, folder):
+    for name, data in {"no suffix": image(GOOD), "scan.xyz": b"unknown", "a.json": b"{}", "a.csv": b"1,2"}.items():
+        (folder / name).write_bytes(data)
+    line = start(folder, source={"timeout_s": 0.5, "settle_ms": 0})
+    frames = line.web.at_least(2, "frame")
+    assert {Path(each["file"]).name: each["verdict"] for each in frames} == {"no suffix": "pass", "scan.xyz": "fault"}
+
+
+def test_errors_of_a_share_crash_nothing_and_judge_nothing_twice(start, folder, monkeypatch):
+    (folder / "a.png").write_bytes(image(GOOD))
+    line, lstat, failures = start(folder), os.lstat, []
+    judged(line, 1)
+
+    def failing(path, **options):
+        if str(path).endswith(".png") and len(failures) < 20:
+            failures.append(path)
+            raise OSError(errno.EIO, "Input/output error")
+        return lstat(path, **options)
+
+    monkeypatch.setattr(os, "lstat", failing)
+    (folder / "b.png").write_bytes(image(BAD))
+    until(lambda: len(failures) == 20)
+    judged(line, 2)
+    (folder / "c.png").write_bytes(image(GOOD))
+    assert judged(line, 3) == [("a.png", "pass"), ("b.png", "reject"), ("c.png", "pass")]
+
+
+def test_a_file_that_the_camera_holds_exclusively_is_waited_for(start, folder, monkeypatch):
+    open_shared, refusals = contents._open_shared, []
+
+    def held(path):
+        if len(refusals) < 3:
+            refusals.append(path)
+            raise PermissionError(errno.EACCES, "The process cannot access the file")
+        return open_shared(path)
+
+    monkeypatch.setattr(contents, "_open_shared", held)
+    (folder / "a.png").write_bytes(image(GOOD))
+    assert judged(start(folder, source={"timeout_s": 600}), 1) == [("a.png", "pass")]
+
+
+def test_the_camera_can_rename_and_delete_a_file_that_is_being_read(folder):
+    (folder / "a.png").write_bytes(b"picture")
+    with contents._open_shared(str(folder / "a.png")) as file:
+        (folder / "a.png").rename(folder / "b.png").unlink()
+        assert file.read() == b"picture"
+
+
+def test_a_look_checks_few_of_the_old_files_yet_finds_every_change(folder, monkeypatch):
+    for index in range(2000):
+        (folder / f"{index}.png").touch()
+    listing, lstat, checked = Listing(str(folder), (), Notices(lambda: None)), os.lstat, []
+    assert len(listing.look([], thorough=False).seen) == 2000
+    monkeypatch.setattr(os, "lstat", lambda path: checked.append(path) or lstat(path))
+    (folder / "new.png").touch()
+    assert [Path(each.path).name for each in listing.look([], thorough=True).seen] == ["new.png"]
+    assert len(checked) < 200
+    (folder / "1000.png").write_bytes(b"again")
+    assert Path(until(lambda: listing.look([], thorough=False).seen)[0].path).name == "1000.png"
 
 
 def test_a_hot_folder_waits_for_a_full_queue_and_reads_videos(start, folder, tmp_path):

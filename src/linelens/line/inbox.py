@@ -45,10 +45,10 @@ class Inbox:
             self._append(shot)
             return True
 
-    def drop(self, count: int, why: str, taken: float) -> None:
-        """Report frames that a camera took but did not deliver."""
+    def drop(self, count: int, why: str, taken: float, listed: float = -math.inf) -> None:
+        """Report frames that a camera took but did not deliver. The times are those of a `Shot`."""
         with self._lock:
-            self._drop(count, why, taken)
+            self._drop(count, why, taken, listed)
 
     def report(self, problem: str) -> None:
         """Queue a fault that is no frame, such as the loss of the source."""
@@ -88,7 +88,7 @@ class Inbox:
         self._shots.append(shot)
         self._filled.notify()
 
-    def _drop(self, count: int, why: str, taken: float) -> None:
+    def _drop(self, count: int, why: str, taken: float, listed: float = -math.inf) -> None:
         self._received += count
         self._dropped += count
         self.last_drop = time.perf_counter()
@@ -96,5 +96,5 @@ class Inbox:
             self._append(Shot(Frame(None), taken, is_event=True))
         gap = self._shots[-1]
         gap.dropped += count
-        gap.taken, gap.listed, gap.arrived = min(gap.taken, taken), max(gap.latest, taken), time.perf_counter()
+        gap.taken, gap.listed, gap.arrived = min(gap.taken, taken), max(gap.latest, taken, listed), time.perf_counter()
         gap.frame.fault = f"{gap.dropped} dropped frame{'s' if gap.dropped > 1 else ''}: {why}"

@@ -62,7 +62,7 @@ class Monitor:
             if problem := camera.problem:
                 return problem
             if camera.source and camera.source.backlog and self.config.has_plc:
-                return camera.says(f"{camera.source.backlog} files from before the start have yet to be judged")
+                return camera.says(f"{camera.source.backlog} earlier files have yet to be judged")
         return "judging has stalled" if time.perf_counter() - self._turned() > _STALLED_S else ""
 
     @contextmanager
@@ -116,7 +116,7 @@ class Monitor:
         for source in self.sources if wants_picture else ():
             source.trigger()
         for source in self.sources:
-            source.expect()
+            source.expect(is_gate_open=bool(self.handshake.inputs["gate"]))
 
     def _has_recent_part(self) -> bool:
         recent = "SELECT 1 FROM results WHERE id > ? AND kind IN ('part', 'weld') AND time > ? LIMIT 1"

@@ -183,7 +183,7 @@ class Pairer:
         inspection.part_id = str(request.part_id)
         share.show(inspection)
         if request.is_weld:
-            if shot.taken >= request.opened:
+            if shot.taken >= request.opened or shot.part_id:
                 self._cover(request, share, shot.taken)
             share.add_frame(inspection)
             return False

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from abc import ABC, abstractmethod
+from pathlib import Path
 
 from linelens.frames.view import View
 from linelens.line.background import log
@@ -29,6 +30,12 @@ def without_secrets(address: str) -> str:
     return url[1] + ("camera" if is_ambiguous else url[2])
 
 
+def history_paths(folder: Path) -> list[Path]:
+    """What a source must pass over, should the history lie among its files, or be their very folder."""
+    folder = folder.resolve()
+    return [folder, *(folder / name for name in ("images", "models", "opcua", "reserve"))]
+
+
 class Source(ABC):
     """Fills an inbox from a thread of its own."""
 
@@ -45,10 +52,13 @@ class Source(ABC):
         self.inbox = Inbox(config.queue_mb)
         self.problem = _CONNECTING
         self.ended = False
-        self.backlog = 0
-        """How many pictures from before the start have yet to be judged."""
         self._last_sign = math.inf
         self._lock = threading.Lock()
+
+    @property
+    def backlog(self) -> int:
+        """How many pictures have piled up, as while the monitor was down, and have yet to be judged."""
+        return 0
 
     @abstractmethod
     def read(self, stop: threading.Event) -> None:
@@ -57,7 +67,7 @@ class Source(ABC):
     def trigger(self) -> None:  # noqa: B027
         """The PLC wants a frame. A running camera has nothing to do."""
 
-    def expect(self) -> None:  # noqa: B027
+    def expect(self, *, is_gate_open: bool) -> None:  # noqa: B027
         """The PLC has raised Trigger or Gate, even if in vain, or has dropped Gate."""
 
     def run(self, stop: threading.Event) -> None:

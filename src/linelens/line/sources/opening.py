@@ -8,7 +8,7 @@ from linelens.line.config import SourceConfig
 from linelens.line.history.store import History
 from linelens.line.sources import CAMERA_TYPES, camera_type
 from linelens.line.sources.base import Source, without_secrets
-from linelens.line.sources.hot_folder import HotFolder
+from linelens.line.sources.folder.hot_folder import HotFolder
 from linelens.line.sources.replay import Replay
 
 

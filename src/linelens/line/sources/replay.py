@@ -14,7 +14,7 @@ from linelens.frames.view import View
 from linelens.line.background import log
 from linelens.line.config import SourceConfig
 from linelens.line.inspection import Shot
-from linelens.line.sources.base import Source
+from linelens.line.sources.base import Source, history_paths
 
 _STILLS_PER_S = 5.0
 _NAP_S = 0.002
@@ -28,8 +28,9 @@ class Replay(Source):
         super().__init__(config, view)
         if config.trigger not in ("", "software"):
             raise SettingsError(f'A replay takes trigger = "software" only, not {config.trigger!r}.')
-        own = history_folder.resolve() / "images"
-        self._files = [path for path in find_files([config.address]) if own not in path.resolve().parents]
+        own = history_paths(history_folder)[1:]
+        files = find_files([config.address])
+        self._files = [path for path in files if not any(map(path.resolve().is_relative_to, own))]
         if not self._files:
             raise SettingsError(f"{config.address} holds no images or videos to replay.")
         self.streaming = not config.trigger

@@ -1,0 +1,1 @@
+"""A hot folder: a folder that a camera writes its pictures into."""
