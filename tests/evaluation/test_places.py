@@ -44,13 +44,15 @@ def test_masks_locate_the_findings_of_a_model_of_good_parts_and_a_broken_one_is_
     for folder in ("d/ok", "d/glare", "d/masks/glare"):
         (tmp_path / folder).mkdir(parents=True)
     cv2.imwrite(str(tmp_path / "d/ok/a.png"), spotted(160, 9))
-    for number, (left, top, right, bottom) in enumerate((HERE, THERE, HERE)):
+    for number, (left, top, right, bottom) in enumerate((HERE, THERE, HERE, HERE)):
         cv2.imwrite(str(tmp_path / f"d/glare/{number}.png"), spotted(255, number, [HERE]))
         mask = np.zeros(SIZE_HW, np.uint8)
         mask[top:bottom, left:right] = 255
         cv2.imwrite(str(tmp_path / f"d/masks/glare/{number}.png"), mask[::2, ::2])
     (tmp_path / "d/masks/glare/2.png").write_bytes(b"\x89PNG")
+    cv2.imwrite(str(tmp_path / "d/masks/glare/3.png"), mask[:20])
     evaluation = linelens.evaluate(write_good_only_model(tmp_path / "m.onnx"), tmp_path / "d")
     found = evaluation.scores.findings
     assert (found.class_and_box, found.box.f1, found.rejected, found.on_defect) == (None, 0.5, 2, 1)
-    assert "1 mask that cannot be read" in evaluation.summary()
+    assert "2 masks that cannot be read" in evaluation.summary()
+    assert found.unmarked == 2

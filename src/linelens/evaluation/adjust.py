@@ -15,6 +15,7 @@ from linelens.core.console import say
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath, check_output, replacing
 from linelens.core.layout import percent
+from linelens.core.text import for_terminal
 from linelens.data.rules import with_rules
 from linelens.evaluation import wording
 from linelens.evaluation.cost import cost_in_words
@@ -86,7 +87,8 @@ def adjust_file(
     if now:
         figures["warnings"][:0] = _warnings(wishes, now)
     settings = msgspec.to_builtins(wishes) | ({"data": Path(data).resolve().name} if data else {})
-    change = Change(datetime.now().astimezone().isoformat(timespec="seconds"), _user(), note, old.checksum, settings)
+    time = datetime.now().astimezone().isoformat(timespec="seconds")
+    change = Change(time, _user(), for_terminal(note), old.checksum, settings)
     card = replace(card, results=_results(old.card, figures), changes=(*card.changes, change))
     sealed = model_file.seal(graph, card)
     model = Model(sealed, str(out))

@@ -87,7 +87,7 @@ def evaluate_path(
     found = audit(_read(model.card, path, group, good, all_good, encoding))
     whole, prints, notes = found.dataset, found.fingerprints, list(found.dataset.notes)
     if broken := [fault.file for fault in found.faults[prints != 0] if fault]:
-        notes.append(f"Left out {counted(len(broken), 'mask')} that cannot be read: {some(broken)}.")
+        notes.append(f"Left out {counted(len(broken), 'mask')} that cannot be read, or do not fit: {some(broken)}.")
         whole = replace(whole, masks=np.where(found.faults.astype(bool), np.array(None), whole.masks))
     trained = _among(prints, b"".join(one.card.fingerprints for one in models))
     rows, basis = whole.splits == "test", f"the test split of {path}"

@@ -13,7 +13,7 @@ from linelens.frames.resize import at_most
 _LONG = 4  # the ratio of sides above which a picture is a strip
 _LINE_ASPECT, _MAX_LINES = 25, 8  # a line across the page is then at least 40 pixels high
 _SIDE_PX, _LINE_PX, _GAP_PX = 640, 1600, 4
-_SQUARE_REM = 9
+_SQUARE_REM = 10
 
 
 @dataclass(frozen=True)

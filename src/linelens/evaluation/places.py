@@ -92,12 +92,12 @@ def finding_scores(card: Card, dataset: Dataset, images: Answers) -> FindingScor
         return _marked(dataset, row, images.results[row].findings, size) if located[row] else _Marked()
 
     marked, found, matched = (Counter[str]() for _ in range(3))
-    count, boxes, touched = 0, 0, []
+    count, with_defects, boxes, touched = 0, 0, 0, []
     for row, own in zip(rows, ordered_map(load, rows, available_cores()), strict=True):
         result = images.results[row]
         if not own.shapes and images.is_bad[row] != 0:
             continue
-        count += 1
+        count, with_defects = count + 1, with_defects + int(images.is_bad[row] == 1)
         marked.update(shape.label for shape in own.shapes)
         found.update(finding.label for finding in result.findings)
         matched.update(_matched(result.findings, own.shapes, by_class=True))
@@ -117,4 +117,5 @@ def finding_scores(card: Card, dataset: Dataset, images: Answers) -> FindingScor
         rejected=len(touched),
         on_defect=sum(map(any, touched)),
         surest_on_defect=sum(any(own[:1]) for own in touched),
+        unmarked=int(((images.is_bad == 1) & (images.verdicts != "fault")).sum()) - with_defects,
     )

@@ -103,6 +103,8 @@ class FindingScores(Struct):
     on_defect: int
     """Those of them in which a finding touches a marked defect, without covering much of the image besides."""
     surest_on_defect: int
+    unmarked: int = 0
+    """Bad images that are left out, since no defect is marked in them, or their mask does not fit."""
 
 
 class Repeats(Struct):

@@ -151,6 +151,8 @@ def finding_lines(score: FindingScores) -> list[str]:
         f"Against {counted(score.box.marked, 'marked defect')} in {counted(score.images, 'image')}, the findings "
         f"have an F1 of {both}{box}, at an overlap (IoU) of {score.least_iou:g}."
     ]
+    if score.unmarked:
+        lines[0] += f" That leaves out {counted(score.unmarked, 'bad image')} with no box or usable mask."
     if score.rejected:
         lines.append(
             f"A finding lies on the defect in {score.on_defect:,} of {counted(score.rejected, 'rejected image')} "

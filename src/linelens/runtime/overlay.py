@@ -45,17 +45,23 @@ def draw_paths(picture: np.ndarray, windows_xyxy: np.ndarray, marked: np.ndarray
 
 
 def draw_findings(picture: np.ndarray, boxes_xyxy: np.ndarray, names: Sequence[str]) -> None:
-    """Frame each box in yellow, a little outside it, and name it above if the picture has room."""
+    """Frame each box in yellow, a little outside it, and name it where that hides no other finding."""
     framed = boxes_xyxy + 2 * _stroke(picture) * np.array([-1, -1, 1, 1])
     height, width = picture.shape[:2]
     _draw_boxes(picture, framed.clip(0, (width, height) * 2), _FINDING)
     if min(height, width) < _LEAST_SIDE_FOR_NAMES:
         return
     size = max(0.4, (height * width) ** 0.5 / 900)
-    for (left, top, _, bottom), name in zip(framed[:_MOST_NAMES].tolist(), map(for_terminal, names), strict=False):
+    taken = framed
+    for own, name in enumerate(map(for_terminal, names[:_MOST_NAMES])):
+        left, top, _, bottom = framed[own].tolist()
         (across, up), below = cv2.getTextSize(name, cv2.FONT_HERSHEY_SIMPLEX, size, 1)
         tall = up + below + 2
         x, y = max(0, min(left, width - across - 4)), top - tall if top >= tall else min(bottom, height - tall)
+        hidden = ((taken[:, :2] < (x + across + 4, y + tall)) & (taken[:, 2:] > (x, y))).all(axis=1)
+        if np.delete(hidden, own).any():
+            continue
+        taken = np.vstack([taken, (x, y, x + across + 4, y + tall)])
         picture[y : y + tall, x : x + across + 4] = _FINDING
         cv2.putText(picture, name, (x + 2, y + up), cv2.FONT_HERSHEY_SIMPLEX, size, (0, 0, 0), 1, cv2.LINE_AA)
 
