@@ -8,22 +8,23 @@ Both decode one file again and again, which lets the processor learn its branche
 """
 
 import argparse
+import http.client
 import os
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 import cv2
-import httpx
 import numpy as np
 import simplejpeg
 from line import monitor
-from measure import LINELENS, machine, run_measured, side_by_side
+from measure import LINELENS, machine, run_measured, show_ratios, side_by_side
 from peers import best_runtime
 
 import linelens
@@ -45,10 +46,10 @@ class Case(NamedTuple):
 
 CASES = (
     Case((128, 128), 1, (1, 1000, 100_000), ("compact",)),
-    Case((333, 517), 1, (1000,), ("compact", "agents", "mobilenetv3_small_100")),
-    Case((480, 640), 3, (1, 1000), ("compact",)),
+    Case((333, 517), 1, (1000,), ("patches", "compact", "agents", "mobilenetv3_small_100")),
+    Case((480, 640), 3, (1, 1000), ("patches", "compact")),
     Case((2160, 3840), 1, (200,), ("scouts", "compact")),
-    Case((2160, 3840), 3, (200,), ("scouts",)),
+    Case((2160, 3840), 3, (200,), ("patches", "scouts")),
 )
 
 
@@ -89,6 +90,26 @@ def rows_from(model: linelens.Model, source: Path) -> None:
     for_each(model.rows.cells, model.stream(source))
 
 
+def beside_http(path: Path, jpeg: bytes, seconds: float) -> dict[str, float]:
+    """The milliseconds of `predict` and of POST /predict, from a client that costs next to nothing."""
+    with monitor(path) as served, closing(http.client.HTTPConnection(served.url.removeprefix("http://"))) as client:
+
+        def post() -> None:
+            client.request("POST", "/predict", jpeg)
+            client.getresponse().read()
+
+        return side_by_side({"predict": partial(linelens.load(path).predict, jpeg), "HTTP": post}, seconds)
+
+
+def uploads(args: argparse.Namespace) -> None:
+    """HTTP also stores each result on disk before it answers."""
+    for case in (case for case in CASES if case.channels == 3):
+        data = args.out / case.name.replace(" ", "-")
+        jpeg = draw(data, case.size_hw, case.channels)[0].read_bytes()
+        for family in case.families:
+            show_ratios(f"{case.name} JPEG, {family}", beside_http(barely_trained(data, family), jpeg, 8), "predict")
+
+
 def stills(args: argparse.Namespace) -> None:
     peer, cores = best_runtime("mobilenetv3_small_100", (224, 224), 3)[1](), available_cores()
     print("ms per image: Python on 1 and all threads, CLI with its start, HTTP, floor, varied floor, peer; CLI's MB")
@@ -104,8 +125,7 @@ def stills(args: argparse.Namespace) -> None:
             path = barely_trained(data, family)
             one, many = linelens.load(path, threads=1), linelens.load(path)
             graph_ms = timed(partial(one.graph.scores, one.prepare(one.read(jpeg))[None]))
-            with monitor(path) as served, httpx.Client(trust_env=False) as client:
-                http_ms = timed(partial(client.post, served.url + "/predict", content=jpeg))
+            http_ms = beside_http(path, jpeg, 0.6)["HTTP"]
             for count in case.counts:
                 source, shared = linked(data.with_name(f"{data.name}-{count}"), files, count), min(count, cores)
                 calls = {"one": partial(rows_from, one, source), "many": partial(rows_from, many, source)}
@@ -172,7 +192,7 @@ def training(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    rows = {row.__name__: row for row in (stills, verbs, video, training)}
+    rows = {row.__name__: row for row in (stills, uploads, verbs, video, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--h264", type=Path, help="a folder of 1280x800 MP4 files")
@@ -180,7 +200,13 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=rows)
     args = parser.parse_args()
     print(machine())
-    for row in args.rows or ["stills", "verbs", *["video"] * bool(args.h264), *["training"] * bool(args.casting)]:
+    for row in args.rows or [
+        "stills",
+        "uploads",
+        "verbs",
+        *["video"] * bool(args.h264),
+        *["training"] * bool(args.casting),
+    ]:
         rows[row](args)
 
 

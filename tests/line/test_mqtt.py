@@ -78,7 +78,7 @@ def test_results_that_the_broker_forbids_wait_until_it_takes_them(broker, start,
         (tmp_path / "acl").write_text(rules)
         broker.start()
 
-    permit("topic read #\ntopic write linelens/status\n")
+    permit("topic read #\ntopic write other/#\n")
     line = start(mqtt={"port": broker.port})
     answers = [line.web.predict(GOOD) for _ in range(5)]
     until(lambda: "Not authorized; 5 results wait" in line.web.health()["alarms"].get("mqtt", ""))

@@ -167,7 +167,7 @@ class Database:
             return reader.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             if _is_damage(error) and not isinstance(error, sqlite3.ProgrammingError):
-                raise self.damaged(error) from error
+                raise self.damaged(str(error).partition(" column ")[0]) from error  # the rest quotes the query
             raise StorageError(f"the history in {self.folder} cannot be read: {error}") from error
         finally:
             self._readers.put(reader)

@@ -126,7 +126,7 @@ class Images:
                 files[name := f"{result_id // 100_000}/{result_id}{suffix}"] = data
                 rows.append((result_id, picture.sampled, name, len(data), *picture.size_hw))
             # Rows first: a crash may leave a row without a file, never the reverse.
-            with self._history.writing() as db:
+            with self._history.writing(durable=False) as db:
                 db.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?, ?)", rows)
             for _, sampled, _, size, *_ in rows:
                 self.bytes[sampled] += size
