@@ -196,6 +196,4 @@ def simulate(folder, parts, seed, *, named):
         line.crash()
     for part in came_first:
         counts["stray that came first" if str(part) in named_in_alarms else "wrong: a stray came first, no alarm"] += 1
-        if str(part) not in named_in_alarms:
-            print(part)
     return dict(counts)

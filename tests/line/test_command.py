@@ -13,6 +13,8 @@ from line.rig import BAD, GOOD, image, program, stored
 from linelens.core.errors import SettingsError
 from linelens.line.config import load_config
 
+PRODUCT = "[[cameras]]\nname = 'top'\n[[products]]\nnumber = 1\nname = 'cap'\n"
+
 
 @pytest.mark.parametrize(
     ("text", "message"),
@@ -32,6 +34,17 @@ from linelens.line.config import load_config
         ("[opcua]\nusername = 'plc'", "password"),
         ("[mqtt]\ntopic = 'a/#'", "topic"),
         ("[source]\ntrigger = 'software'", "needs a PLC"),
+        ('[source]\naddress = "D:\\camera"', "single quotes"),
+        ('[history]\nfolder = "hist\\new"', "history.folder.*single quotes"),
+        ("[modbus]\nword_order = 'BIG'", '"big" or "little"'),
+        ("[source]\npart_id_pattern = 'part'", "one group"),
+        ("[source]\npart_id_pattern = 'part('", "regular expression"),
+        ("[cameras]\nname = 'top'", "two pairs of brackets"),
+        ("[[cameras]]\naddress = 'top'", "needs a `name`"),
+        ("[[cameras]]\nname = 'top'\n" * 2, "Two cameras have the name"),
+        ("[source]\nrate = 1\n[[cameras]]\nname = 'top'", "its own table"),
+        (PRODUCT + "models = { tpo = 'a.onnx' }", "Did you mean 'top'"),
+        (PRODUCT + "models = {}", "no model for the camera 'top'"),
     ],
 )
 def test_wrong_or_unsafe_settings_are_refused(tmp_path, monkeypatch, text, message):
@@ -39,6 +52,14 @@ def test_wrong_or_unsafe_settings_are_refused(tmp_path, monkeypatch, text, messa
     (tmp_path / "line.toml").write_text(text)
     with pytest.raises(SettingsError, match=message):
         load_config(tmp_path / "line.toml", http={"port": None})
+
+
+def test_settings_are_read_with_a_byte_order_mark_and_refused_in_utf_16(tmp_path):
+    (tmp_path / "line.toml").write_text("[http]\r\nport = 81", "utf-8-sig")
+    assert load_config(tmp_path / "line.toml").http.port == 81
+    (tmp_path / "line.toml").write_text("[http]\r\nport = 81", "utf-16")
+    with pytest.raises(SettingsError, match="Save it as UTF-8"):
+        load_config(tmp_path / "line.toml")
 
 
 def test_options_override_the_file_and_its_paths_are_relative_to_it(tmp_path, folder):
@@ -50,7 +71,7 @@ def test_options_override_the_file_and_its_paths_are_relative_to_it(tmp_path, fo
     assert {config.http.host, config.modbus.host, config.opcua.host} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("page", ["monitor.md", "plc.md"])
+@pytest.mark.parametrize("page", ["monitor.md", "plc.md", "station.md", "hot-folder.md"])
 def test_the_settings_in_the_docs_are_valid(tmp_path, page):
     examples = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.S)
     assert examples

@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-from linelens.line.inspection import Inspection
 from linelens.line.monitor import Monitor
 
 _UNACKNOWLEDGED_S = 5.0
@@ -51,28 +50,4 @@ def health(monitor: Monitor) -> dict[str, Any]:
         "alarms": {name: text for name, text in alarms(monitor).items() if text},
         "frames": frame_counts(monitor),
         "model_checksum": monitor.model.checksum,
-    }
-
-
-def _shown(entry: Inspection | None) -> dict[str, Any] | None:
-    if entry is None:
-        return None
-    result = entry.result
-    answers = {"outputs": result.outputs, "confidence": result.confidence, "intervals": result.intervals}
-    has_image = entry.shot is not None and entry.shot.frame.pixels is not None
-    return {"result": entry.record(), **answers, "has_image": has_image, "age_s": time.time() - entry.time}
-
-
-def status(monitor: Monitor, latest: Inspection | None) -> dict[str, Any]:
-    model, source = monitor.model, next(iter(monitor.sources), None)
-    return {
-        **health(monitor),
-        **monitor.live.summary(),
-        "trend": monitor.live.trend("", ""),
-        "latest": _shown(latest),
-        "latest_part": _shown(monitor.live.latest_part),
-        "source": source.name if source else "POST /predict",
-        "model": {"name": model.name, "network": model.card.network, "targets": model.card.targets},
-        "images": {"saved": monitor.images.saved, "skipped": monitor.images.skipped},
-        "history_bytes": monitor.retention.used,
     }

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -51,6 +52,8 @@ class ModelSlot:
         self._configured = {each.checksum: each for each in (model, shadow) if each}
         self._checksums = model.checksum, shadow.checksum if shadow else ""
         self._note, self._lock = f"models of {where}", threading.Lock()
+        if shadow and not self._path(shadow.checksum).exists():  # once promoted, it may leave the settings
+            self._keep_file(shadow, model_file.read_bytes(Path(shadow.name)))
         self._restore()
         self.model.warm_up()
         history.log_model("", "start", self.model, where)
@@ -132,9 +135,11 @@ class ModelSlot:
         if not (state := self._stored_state()):
             return
         if state.configured[0] == self._checksums[0]:
-            self.model, self.previous = self._reopen(state.model) or self.model, self._reopen(state.previous)
-            if state.configured[1] == self._checksums[1]:
-                self.shadow = self._reopen(state.shadow)
+            self.model = self._reopen(state.model) or self.model
+            with suppress(ModelFileError):  # the line does not depend on these
+                self.previous = self._reopen(state.previous)
+                if state.configured[1] == self._checksums[1]:
+                    self.shadow = self._reopen(state.shadow)
             if self.model is not self._first:
                 self._admit(self.model, force=True)
                 log.info("Running %s, which was swapped in for %s.", self.model.name, self._first.name)

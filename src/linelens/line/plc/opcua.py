@@ -87,9 +87,10 @@ class Variables:
         values = [*block.values, *[0.0] * (self._value_count - len(block.values))]
         named = self._zeros | dict(zip(self._value_names.get(block.product, ()), block.values, strict=False))
         whole = [float(number) for number in (block.valid, block.verdict, block.number, block.part_id, *values)]
-        whole += [float(block.findings), block.largest, float(block.product)]
+        extras = [float(block.findings), block.largest, float(block.product)]
         fields = {
             "Result": ua.Variant(whole, _Type.Double),
+            "FullResult": ua.Variant(whole + extras, _Type.Double),
             "ResultNumber": ua.Variant(block.number, _Type.UInt32),
             "ResultPartId": ua.Variant(block.part_id, _Type.UInt32),
             "Verdict": ua.Variant(block.verdict, _Type.UInt16),
