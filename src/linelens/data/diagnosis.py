@@ -74,7 +74,7 @@ def collect(dataset: Dataset, facts: np.ndarray, near: np.ndarray, edited: np.nd
             for name, counts in target.get("classes", {}).items()
             if counts["groups"] < ENOUGH_GROUPS
         ],
-        "training_groups": len(np.unique(dataset.groups[training_rows(dataset)])),
+        "training_groups": _training_groups(dataset),
         "shortcuts": find_shortcuts(dataset, facts["lighting"], dataset.is_still & (facts["bytes"] > 0)),
         "obstacles": obstacles(dataset, facts["mosaic"]),
         "notes": list(dataset.notes),
@@ -99,6 +99,13 @@ def _target(dataset: Dataset, number: int) -> dict[str, Any]:
     members = {name: dataset.groups[rows] for name, rows in zip(target.classes, dataset.members(number), strict=True)}
     classes = {name: {"frames": len(groups), "groups": len(np.unique(groups))} for name, groups in members.items()}
     return found | {"kind": "class", "classes": classes}
+
+
+def _training_groups(dataset: Dataset) -> int:
+    """Of the class that has the most, or of all the training images if there are no classes."""
+    trained = dataset.take(training_rows(dataset))
+    classes = [rows for column in range(len(trained.targets)) for rows in trained.members(column)]
+    return max(len(np.unique(trained.groups[rows])) for rows in classes or [np.ones(len(trained), bool)])
 
 
 def _unlike_first(sets: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from linelens.core.text import name_key
 from linelens.data.layout import split_of, trail_of
 
+Trail = tuple[str, ...]
 _UPLOAD_FOLDER = re.compile(r"^(?:.*/)?upload/\d+/")
 _UPLOAD_MARK = re.compile("^[0-9a-f]{8}(?:-|__)")
 """Label Studio puts it before the name of each file."""
@@ -23,22 +24,27 @@ def _loosely(stem: str) -> str:
     return stem.lstrip("0") if stem.isdigit() else re.sub(r"[^-\w.]", "", stem.replace(" ", "_"))
 
 
+def _endings(trail: Trail) -> list[Trail]:
+    return [trail[cut:] for cut in range(len(trail) + 1)]
+
+
 class ImageFinder:
     """An index of the images below `root`."""
 
     def __init__(self, files: Iterable[Path], root: Path) -> None:
         self._root = root
-        self._by_name: dict[tuple[str, str], list[Path]] = defaultdict(list)
-        self._trails: dict[Path, tuple[str, ...]] = {}
+        self._trails: dict[Path, Trail] = {}
+        self._index: dict[tuple[Trail | str, tuple[str, str]], list[Path]] = defaultdict(list)
+        """By a folder's path or an ending of its trail, and a form of the name. Names often repeat in every folder."""
         for file in files:
-            name = name_key(file.name)
+            name, folder = name_key(file.name), file.parent
             stem = _EXTENSION.sub("", name)
-            for key in {("name", name), ("stem", stem), ("loose", _loosely(stem))}:
-                self._by_name[key].append(file)
-            self._trail(file.parent)
-        self._endings = {trail[cut:] for trail in self._trails.values() for cut in range(len(trail) + 1)}
+            for place in os.path.normpath(folder), *_endings(self._trail(folder)):
+                for key in ("name", name), ("stem", stem), ("loose", _loosely(stem)):
+                    self._index[place, key].append(file)
+        self._endings = {(), *(ending for trail in self._trails.values() for ending in _endings(trail))}
 
-    def _trail(self, folder: Path) -> tuple[str, ...]:
+    def _trail(self, folder: Path) -> Trail:
         if folder not in self._trails:
             inside = folder.is_relative_to(self._root)
             self._trails[folder] = trail_of(folder.parts[len(self._root.parts) if inside else 0 :])
@@ -55,31 +61,28 @@ class ImageFinder:
         stem = _EXTENSION.sub("", name) if any_extension else name
         keys = [("name", name), ("name", bare), ("stem", name), ("stem", stem)]
         keys.append(("loose", _loosely(stem)))
-        beside = os.path.normpath(source.parent.joinpath(*folders))
+        beside, wanted = os.path.normpath(source.parent.joinpath(*folders)), trail_of(folders)
         for key in keys:
-            files = self._by_name.get(key, [])
-            exact = [file for file in files if os.path.normpath(file.parent) == beside]
-            if found := exact or self._nearest(files, trail_of(folders), source):
+            if found := self._index.get((beside, key)) or self._nearest(self._below(wanted, key), wanted, source):
                 return found
         return []
 
     def paired(self, source: Path) -> list[Path]:
         """The images of the same name as an annotation file, in the folder that mirrors its own."""
         stem, trail = name_key(source.stem), self._trail(source.parent)
+        splits = {"", split_of(trail)}
         for key in ("stem", stem), ("name", stem), ("loose", _loosely(stem)):
-            files = self._by_name.get(key, [])
-            splits = {"", split_of(trail)}
+            files = self._below(trail, key)
             files = [file for file in files if len(splits) == 1 or split_of(self._trail(file.parent)) in splits]
             if found := self._nearest(files, trail, source):
                 return found
         return []
 
-    def _nearest(self, files: list[Path], wanted: tuple[str, ...], source: Path) -> list[Path]:
+    def _below(self, wanted: Trail, key: tuple[str, str]) -> list[Path]:
         """Where the wanted folder exists, only its files count: day1/7.png never stands in for a lost day2/7.png."""
-        ending = next(
-            wanted[cut:] for cut in range(len(wanted) + 1) if wanted[cut:] in self._endings or not wanted[cut:]
-        )
-        files = [file for file in files if not ending or self._trail(file.parent)[-len(ending) :] == ending]
+        return self._index.get((next(filter(self._endings.__contains__, _endings(wanted))), key), [])
+
+    def _nearest(self, files: list[Path], wanted: Trail, source: Path) -> list[Path]:
         if len(files) < 2:
             return files
         home = self._trail(source.parent)

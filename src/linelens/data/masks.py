@@ -74,16 +74,19 @@ def _flat_share(file: Path) -> float:
 def masks_near(items: Sequence[Item], root: Path) -> list[Path]:
     """The masks beside a table's images, or in masks/ folders between them and the table."""
     listed = {item.path for item in items}
-    homes = {path.parent for path in listed}
+    homes = defaultdict(list)
+    for path in sorted(listed):
+        homes[path.parent].append(path)
     above = {folder for home in homes for folder in home.parents if folder.is_relative_to(root)}
     masks: list[Path] = []
-    for folder in sorted(homes | above):
+    for folder in sorted(homes.keys() | above):
         found = entries(folder)
         masks += separate_masks([folder / name for name, is_dir in found if not is_dir], folder)[1]
         for name, is_dir in found:
             if is_dir and may_hold_places(name) and not any(home.is_relative_to(folder / name) for home in homes):
                 inside = list(walk(folder / name))
-                if name.casefold() in _mask_folders([*inside, *sorted(listed)], len(folder.parts)):
+                photos = [path for home, paths in homes.items() if home.is_relative_to(folder) for path in paths]
+                if name.casefold() in _mask_folders([*inside, *photos], len(folder.parts)):
                     masks += inside
     return [mask for mask in dict.fromkeys(masks) if mask not in listed]
 

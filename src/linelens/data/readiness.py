@@ -36,14 +36,14 @@ def lack_of_variety(target: Target, column: np.ndarray, where: str = "") -> str:
     labels = np.unique(column[~np.isnan(column)])
     if not len(labels):
         return f"{target.name} is empty{where}. Fill it in, or leave it out of --targets."
+    if target.good:
+        has_good = any(target.classes[int(label)] in target.good for label in labels)
+        return "" if has_good else f"{target.name} is never {' or '.join(target.good)}{where}. Add good parts."
     if len(labels) > 1:
         return ""
     if not target.is_class:
         return f"{target.name} is always {labels[0]:g}{where}. Learning needs two values."
-    if (only := target.classes[int(labels[0])]) in target.good:
-        return ""
-    if target.good:
-        return f"{target.name} is always {only}{where}. Add good parts."
+    only = target.classes[int(labels[0])]
     return (
         f"{target.name} is always {only}{where}. If these are good parts, add --good {quoted(only)}. "
         "Otherwise add images of another class."

@@ -13,6 +13,7 @@ from linelens.frames.opencv import opencv
 
 FRACTIONS = (1.0, 1.0)
 """The stated size of an image whose coordinates run from 0 to 1."""
+_MOST_PIXELS = 1 << 30
 UNNAMED = "defect"
 """The class of a shape that has none."""
 
@@ -85,6 +86,8 @@ def _turned(corners: np.ndarray, degrees: float, pivot: ArrayLike) -> np.ndarray
 
 def from_runs(runs: Sequence[int], rows: int, columns: int) -> np.ndarray:
     """Bool (rows, columns) from the lengths of runs, which start with an unmarked one."""
+    if rows * columns > _MOST_PIXELS:
+        raise ValueError(f"a mask of {rows}x{columns} pixels is too large")
     if sum(runs) != rows * columns or min(runs) < 0:
         raise ValueError(f"a mask's runs do not add up to its {rows * columns:,} pixels")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rows, columns)
