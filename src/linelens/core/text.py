@@ -8,8 +8,8 @@ _INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
 
 
 def name_key(name: str) -> str:
-    """The form in which class and column names are compared: `OK`, `ok` and `ok ` are one name."""
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+    """The form in which class and column names are compared: `OK`, `ok ` and full-width letters for them are one name."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def without_invisible(text: str) -> str:

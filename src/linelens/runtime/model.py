@@ -27,6 +27,8 @@ from linelens.runtime.verdicts import Judge
 if TYPE_CHECKING:
     from linelens.runtime.explain import Explanation
 
+_PIXELS_AT_ONCE = 1 << 18
+"""In one run of the graph. With more, its feature maps no longer fit the processor's cache."""
 Place = int | str | None
 """A frame number, or a time such as "0.5s"."""
 
@@ -155,6 +157,12 @@ class Model:
 
         An `urgent` batch, for which someone waits while the other cores idle, gets all the model's threads.
         """
+        size_hw = self.card.view.size_hw
+        step = max(1, _PIXELS_AT_ONCE // (size_hw[0] * size_hw[1] * self.card.view.channels)) if size_hw else 1
+        runs = (frames[first : first + step] for first in range(0, len(frames), step))
+        return [result for run in runs for result in self._judge_run(run, urgent)]
+
+    def _judge_run(self, frames: Sequence[Frame], urgent: bool) -> list[Result]:
         together = prepare_together([frame.pixels for frame in frames], self.card.view)
         if together is not None:
             return self._results(together, frames, urgent)
@@ -163,7 +171,7 @@ class Model:
         for shape, alike in groupby(inputs, lambda pair: getattr(pair[0], "shape", None)):
             pixels, own = zip(*alike, strict=True)
             if shape:
-                results += self._results(np.array(pixels), own, urgent)
+                results += self._results(np.array(pixels) if len(own) > 1 else pixels[0][None], own, urgent)
             else:
                 faults = zip(pixels, own, strict=True)
                 results += [Result("fault", why, file=f.file, frame=f.index, time_s=f.time_s) for why, f in faults]
