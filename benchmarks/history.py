@@ -60,7 +60,7 @@ def main() -> None:
             report = {"machine": machine(), "results": args.results, "start_s": round(time.perf_counter() - began, 1)}
             shifts = client.get("/api/summary?kind=part&shifts=1200").json()["shifts"]
             shift = {name: shifts[len(shifts) // 2][name] for name in ("since", "until")}
-            queries = {
+            queries: dict[str, tuple[str, dict]] = {
                 "search, newest": ("search", {"kind": "part"}),
                 "search, an old part": ("search", {"part_id": 1234}),
                 "search, an unknown part": ("search", {"part_id": "none"}),

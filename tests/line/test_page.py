@@ -144,7 +144,7 @@ def test_findings_are_drawn_where_they_are(start, page, tmp_path):
     pixels[20:30, 90:110] = 40
     [finding] = line.web.post("/predict", content=cv2.imencode(".png", pixels)[1].tobytes()).json()["findings"]
     page.goto(line.url)
-    expect(page.locator("#live-pictures text")).to_have_text(f"pit {finding['length']} mm")
+    expect(page.locator("#live-pictures text")).to_have_text(f"pit {finding['length']:.3g} mm")
     frame, box = (page.locator(name).bounding_box() for name in ("#live-image", "#live-pictures rect"))
     scale = min(frame["width"] / 128, frame["height"] / 96)
     for axis, side, offset in (("x", "width", 100 - 64), ("y", "height", 25 - 48)):
@@ -155,7 +155,7 @@ def test_findings_are_drawn_where_they_are(start, page, tmp_path):
     tap(page, "Clear")
     expect(page.locator("#history")).to_have_attribute("aria-busy", "false")
     page.locator("#results button").tap()
-    expect(page.locator("#detail-pictures text")).to_have_text(f"pit {finding['length']} mm")
+    expect(page.locator("#detail-pictures text")).to_have_text(f"pit {finding['length']:.3g} mm")
 
 
 @pytest.fixture

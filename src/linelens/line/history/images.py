@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,7 +115,8 @@ class Images:
             waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
         if not waiting:
             return
-        files, rows, saved = {}, [], 0
+        files, saved = {}, 0
+        rows: list[tuple[Any, ...]] = []
         try:
             for (result_id,) in self._history.query(
                 "SELECT id FROM images WHERE id IN (SELECT value FROM json_each(?))", as_json(list(waiting))

@@ -44,7 +44,7 @@ class SwapQuery(PromoteQuery, ShadowQuery):
 
 
 def _named(model: Model | None) -> dict[str, str] | None:
-    return model and {"name": model.name, "model_checksum": model.checksum, "unfit": model.card.unfit}
+    return {"name": model.name, "model_checksum": model.checksum, "unfit": model.card.unfit} if model else None
 
 
 def station_routes(monitor: Monitor) -> APIRouter:

@@ -2,7 +2,7 @@
 
 export const byId = (id) => document.getElementById(id);
 export const whole = (number) => Math.round(number).toLocaleString();
-export const short = (number) => number.toLocaleString(undefined, { maximumSignificantDigits: 4 });
+export const short = (number) => number.toLocaleString(undefined, { maximumSignificantDigits: 3 });
 export const fileName = (path) => path.split(/[\\/]/).pop();
 
 /** Rounded down, so that one reject in many never reads as 100%. */
