@@ -18,6 +18,8 @@ from linelens.runtime.result import Result
 
 _MAX_WAITING_BYTES, _MAX_WAITING = 128e6, 2000
 _NAP_S = 0.005
+_NICENESS = 10
+"""Not the lowest: on a busy PC, a starved thread that holds the GIL would hold up all the others."""
 
 
 class Shadows:
@@ -75,12 +77,12 @@ def _size(inspection: Inspection) -> int:
 
 
 def _lower_priority() -> None:
-    """Of the calling thread, so that a live model always gets the core."""
+    """Of the calling thread, so that a live model comes first."""
     if sys.platform == "linux":
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
     elif sys.platform == "win32":
         import ctypes
 
-        this_thread, lowest = ctypes.c_void_p(-2), -2
-        ctypes.windll.kernel32.SetThreadPriority(this_thread, lowest)
+        this_thread, below_normal = ctypes.c_void_p(-2), -1
+        ctypes.windll.kernel32.SetThreadPriority(this_thread, below_normal)
