@@ -2,19 +2,13 @@
 
 import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 # These libraries read the variables on import, so they are set before anything else of ours loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
-if TYPE_CHECKING:
-    from linelens.api import adjust, check, compare, evaluate, train
-    from linelens.core.errors import LinelensError
-    from linelens.runtime.model import Model, load
-    from linelens.runtime.result import Finding, Result
-
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "load": "linelens.runtime.model",

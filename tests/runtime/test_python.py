@@ -1,6 +1,8 @@
 """The model as a notebook uses it."""
 
 import io
+import re
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -108,6 +110,19 @@ def test_a_notebook_shows_results_as_text_in_a_table(model, tmp_path):
     assert "<td>reject</td>" in results[0]._repr_html_()
     assert "state (bad, ok)" in repr(model)
     assert {"load", "train", "evaluate", "check", "compare"} <= set(dir(linelens))
+
+
+def test_the_guide_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_model("part.onnx")
+    write_still(tmp_path / "new/part1.png", 80)
+    write_still(tmp_path / "new/part2.png", 160)
+    write_video(tmp_path / "welds/a.avi", [80] * 10 + [160] * 20)
+    guide, names = (Path(__file__).parents[2] / "docs/python.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
+    assert capsys.readouterr().out.startswith("reject state is bad\nbad (")
+    assert list(names["table"].verdict) == [result.verdict for result in names["results"]] == ["reject", "pass"]
+    assert list(names["welds"].verdict) == ["pass"]
 
 
 def test_a_slow_network_spreads_one_image_over_threads_with_the_same_result(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ _INVISIBLE = re.compile("[\0\ufeff\u200b\u200e\u200f\u2060]")
 
 
 def name_key(name: str) -> str:
-    """The form in which class and column names are compared: `OK`, `ok ` and full-width letters for them are one name."""
+    """The form in which class and column names are compared: `OK`, `ok ` and a full-width `OK` are one."""
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
