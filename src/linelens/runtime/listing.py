@@ -80,7 +80,8 @@ class Listing:
                 next(columns)
                 pairs = zip(answers, second, strict=True)
                 cells = ["" if value is None else f"{number(value)} ±{number(value - low)}" for value, low in pairs]
-            shown.append([name, *cells])
+            if not target.is_class or target.good != target.classes:  # `good (100%)` beside a reject would mislead
+                shown.append([name, *cells])
         for _ in filter(attrgetter("good"), self.card.targets):
             next(columns)  # the risk, which the class and its confidence show well enough
         name, *anomalies = next(columns)
