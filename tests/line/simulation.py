@@ -62,6 +62,8 @@ class Line:
         )
         self.models = load_models(self.config, write_model(folder / "part.onnx"), 1)
         self.plan, self.order, self.serials, self.pictures = [], itertools.count(), itertools.count(), {}
+        self.hasty = set()
+        """Parts whose file was overwritten before any look could show its first picture."""
         self.monitor = None
 
     def start(self):
@@ -124,7 +126,9 @@ class Line:
             path, data = self.take(part, ".bmp", is_regular=pause < 0.6)
             if self.named:
                 self.write(delay, path, self.take(part, ".bmp")[1])
-                delay += between(0, 0.7)
+                delay += (gap := between(0, 0.7))
+                if gap < STEP_S:
+                    self.hasty.add(part)
             else:
                 path = self.hot / "latest.bmp"
             half = len(data) - SIZE_HW[0] * SIZE_HW[1] // 2
@@ -179,7 +183,7 @@ def simulate(folder, parts, seed, *, named):
             serial = (block.values[2] - 70) * 10
             picture = line.pictures[round(serial)]
             if abs(serial - round(serial)) > 0.02:
-                counts["wrong: a mix of two pictures"] += 1
+                counts["mix of the part's own two pictures" if part in line.hasty else "wrong: a mix of two"] += 1
             elif picture.part == part == block.part_id:
                 counts["own verdict"] += 1
             elif picture.is_regular:

@@ -266,6 +266,17 @@ def test_a_file_that_is_half_overwritten_is_not_judged(bench, suffix, restarts):
     assert bench.monitor.history.query("SELECT verdict FROM results") == [("pass",), ("reject",)]
 
 
+def test_a_file_of_which_only_a_smooth_border_is_overwritten_is_not_judged(bench):
+    old, new = picture(GOOD), picture(BAD)
+    old[:8], old[-8:], new[:8], new[-8:] = 150, 150, 151, 151
+    old, new = (cv2.imencode(".bmp", each)[1].tobytes() for each in (old, new))
+    bench.write(0.1, bench.hot / "latest.bmp", old)
+    bench.wait(1)
+    bench.begin(1)
+    bench.write(0.05, bench.hot / "latest.bmp", new[:-1400])
+    assert bench.collect() == FAULT
+
+
 def test_a_weld_takes_no_upload_of_another_part(start):
     line = start(modbus={})
     line.plc.open_gate(42)

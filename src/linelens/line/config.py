@@ -57,7 +57,7 @@ class SourceConfig(Section):
     timeout_s: Positive = 5.0
     """A camera with no new picture for this long is lost; a file that stays undecodable this long is a fault."""
     delay_ms: NotNegative | None = None
-    """The longest time from the start of exposure to a frame's arrival. Each kind of camera has a default."""
+    """The longest time from the start of exposure to a frame's arrival. Each kind of source has a default."""
     settle_ms: NotNegative = 500.0
     """How long a hot-folder file must stay unchanged, if decoding cannot prove that it is complete."""
     allow_repeats: bool = False
@@ -241,8 +241,9 @@ def load_config(path: Path | None = None, **options: Any) -> Config:
     """
     tables = read_toml(path) if path else {}
     for table in [tables.get("source"), *(cameras if isinstance(cameras := tables.get("cameras"), list) else ())]:
-        address = table.get("address") if isinstance(table, dict) else None
-        if path and address and isinstance(address, str) and os.path.exists(path.parent / address):  # noqa: PTH110
+        if not (path and isinstance(table, dict) and isinstance(address := table.get("address"), str)):
+            continue
+        if address and os.path.exists(path.parent / address):  # noqa: PTH110
             table["address"] = str(path.parent / address)
     for key, values in options.items():
         if isinstance(values, list):

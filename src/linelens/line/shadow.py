@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from linelens.runtime.model import Model
 from linelens.runtime.result import Result
 
 _MAX_WAITING_BYTES, _MAX_WAITING = 128e6, 2000
-_NAP_S = 0.005
+_NAP_S = _BATCH_S = 0.005
 _NICENESS = 10
 """Not the lowest: on a busy PC, a starved thread that holds the GIL would hold up all the others."""
 
@@ -31,6 +32,7 @@ class Shadows:
         self._waiting: deque[tuple[Inspection, Model]] = deque()
         self._judged: deque[tuple[Inspection, Model, Result]] = deque()
         self._bytes = self.skipped = 0
+        self._batch_size = 1
         self._filled = threading.Condition()
 
     def offer(self, pairs: Sequence[tuple[Inspection, Model]]) -> None:
@@ -48,10 +50,9 @@ class Shadows:
         _lower_priority()
         while not stop.is_set():
             with self._filled:
-                if not self._filled.wait_for(lambda: self._waiting, 0.1):
-                    continue
-            # The nap lets the PLC read its result first, and a fast camera's frames gather.
-            if not (stop.wait(_NAP_S) or self._is_hurried()):
+                self._filled.wait_for(lambda: self._waiting, 0.1)
+            stop.wait(_NAP_S)  # lets the PLC read its result first, and a fast camera's frames gather
+            while self._waiting and not (stop.is_set() or self._is_hurried()):
                 self._judge_some()
 
     def store(self) -> None:
@@ -64,12 +65,14 @@ class Shadows:
         self._images.offer([live for live, _, result in judged if result.verdict != live.result.verdict], disputed=True)
 
     def _judge_some(self) -> None:
-        with self._filled:
-            batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), 8 * CHUNK))]
+        started = time.perf_counter()
+        batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._batch_size))]
         for model, alike in groupby(batch, itemgetter(1)):
             lives = [live for live, _ in alike]
             results = judge_shots(model, [live.shot for live in lives if live.shot])
             self._judged.extend((live, model, result) for live, result in zip(lives, results, strict=True))
+        frame_s = max((time.perf_counter() - started) / len(batch), 1e-6)
+        self._batch_size = min(max(int(_BATCH_S / frame_s), 1), CHUNK)
 
 
 def _size(inspection: Inspection) -> int:

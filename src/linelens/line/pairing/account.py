@@ -54,7 +54,7 @@ class Account:
     def charge(self, request: Request) -> None:
         request.fail(self.owed(request.opened))
         if self.holds_ready(request.opened):
-            if request.is_weld:
+            if request.is_weld and self._camera.lag_s:
                 request.fail(self._camera.says("the gate opened while pictures of the last part were still coming"))
             self._wary_parts = max(self._wary_parts, 1)
         self._debts.append(request)
@@ -86,7 +86,7 @@ class Account:
     def note_surplus(self, request: Request, shot: Shot) -> str:
         """A picture came that nobody owed, after this request. Returns the alarm that it raises, if any."""
         if request.is_weld:
-            if shot.arrived > request.closed + self._late_s:
+            if not self._camera.lag_s or shot.arrived > request.closed + self._late_s:
                 return ""
             self._settle(shot.arrived)
             alarm = "" if request.fault else f"a picture came after the end of weld {request.part_id}"

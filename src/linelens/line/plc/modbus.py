@@ -84,7 +84,7 @@ class Registers:
         (part_id,) = struct.unpack(f"{self._order}I", struct.pack(f"{self._order}2H", *words[:2]))
         written = {name: words[at] for at, name in SIGNALS.items() if address <= at < address + len(values)}
         was_busy = self._handshake.busy
-        self._handshake.write(part_id=part_id, **written)
+        self._handshake.write(doubt="", part_id=part_id, **written)
         if not was_busy:
             self._hold_until = asyncio.get_running_loop().time() + _HOLD_S
 

@@ -144,7 +144,7 @@ class Variables:
             if event.is_external and status.is_good() and item.NodeId.Identifier in _INPUTS
         }
         if levels:
-            self._handshake.write(**levels)
+            self._handshake.write(doubt="", **levels)
             await self.refresh()
 
 

@@ -29,8 +29,6 @@ class Arrival:
     next_try: float = -math.inf
     whole: Version | None = None
     """The last whole picture that it was seen to hold, while it had yet to settle."""
-    picture: int = 0
-    """That picture's checksum."""
 
     def may_be(self, stamp: Stamp) -> bool:
         """Whether that is this file under a new name. An inode alone is no proof: a new file takes a deleted one's."""

@@ -1,12 +1,13 @@
 """Reads a file that a camera may still be writing, and tells whether its picture is whole."""
 
 import hashlib
+import io
 import os
 import sys
 import zlib
 from contextlib import suppress
 from dataclasses import replace
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from linelens.frames.files import JPEG_SUFFIXES, STILL_SUFFIXES, suffix_of
 from linelens.frames.frame import Frame, reason_for
 from linelens.frames.sources import is_sequence, read_frames, read_still
 from linelens.line.config import SourceConfig
-from linelens.line.sources.folder.versions import Stamp, Version
+from linelens.line.sources.folder.versions import Checksums, Stamp, Version
 
 _SELF_CHECKING = JPEG_SUFFIXES | {".png"}
 _DECODED_FROM_BYTES = STILL_SUFFIXES | {".tif", ".tiff"}
@@ -36,12 +37,6 @@ class Contents(NamedTuple):
     """None for a video, whose frames are read one by one."""
     data: bytes = b""
 
-    @property
-    def picture(self) -> int:
-        """A checksum of the pixels alone, since a writer may patch the header last."""
-        pixels = self.still and self.still.pixels
-        return 0 if pixels is None else zlib.crc32(pixels.tobytes())
-
 
 def checks_itself(path: str) -> bool:
     """Whether decoding proves the file complete. A half-filled BMP of the right length decodes without complaint."""
@@ -60,7 +55,7 @@ def read_contents(path: str, stamp: Stamp, before: Version | None, config: Sourc
     try:
         with _open_shared(path) as file:
             if is_video(path, stamp):
-                return Contents(Version(stamp, hashlib.file_digest(file, "sha256").hexdigest()[:32]))  # type: ignore[arg-type]
+                return Contents(Version(stamp, hashlib.file_digest(file, "sha256").hexdigest()[:32]))
             data = file.read()
     except OSError as error:
         return Contents(Version(stamp, "unreadable"), Frame(None, path, fault=reason_for(error)))
@@ -69,7 +64,7 @@ def read_contents(path: str, stamp: Stamp, before: Version | None, config: Sourc
         return Contents(version, Frame(None, path, fault=_UNFILLED))
     frame = replace(read_still(data if suffix_of(path) in _DECODED_FROM_BYTES else path, grey=grey), file=path)
     if frame.pixels is not None and not checks_itself(path):
-        version = version._replace(ends=_ends(frame.pixels))
+        version = version._replace(checksums=_checksums(frame.pixels))
         if before and not config.allow_repeats and _is_mixed(version, before):
             return Contents(version, Frame(None, path, fault=_MIXED))
     return Contents(version, frame, data)
@@ -86,22 +81,25 @@ def is_unchanged(path: str, stamp: Stamp) -> bool:
     return stamp.size < 0 or not stamp.is_file
 
 
-def _ends(pixels: np.ndarray) -> tuple[int, int]:
-    """Checksums of the first and last rows that have noise. A flat or saturated border is the same in any picture."""
+def _checksums(pixels: np.ndarray) -> Checksums:
     step = max(pixels.shape[1] // 64, 1)
     differs = pixels[:, 1::step] != pixels[:, :-1:step]
     noisy = np.flatnonzero(differs.reshape(len(pixels), -1).sum(1) > differs[0].size / 4)
-    first, last = (noisy[0], noisy[-1]) if noisy.size else (0, -1)
-    return zlib.crc32(pixels[first].tobytes()), zlib.crc32(pixels[last].tobytes())
+    first, last = (noisy[0], noisy[-1]) if noisy.size else (0, len(pixels) - 1)
+    parts = pixels[first], pixels[last], pixels[first : last + 1], pixels
+    return Checksums(*(zlib.crc32(np.ascontiguousarray(part).data) for part in parts))
 
 
 def _is_mixed(version: Version, before: Version) -> bool:
-    """A sensor's noise never repeats. So a picture with one new end and one old end is made of two."""
+    """A sensor's noise never repeats. So a picture that keeps part of the old one's is made of two."""
+    new, old = version.checksums, before.checksums
     in_place = version.stamp.size == before.stamp.size and before.stamp.inode in (0, version.stamp.inode)
-    return in_place and sum(new == old for new, old in zip(version.ends, before.ends, strict=False)) == 1
+    if not (in_place and new and old) or new == old:
+        return False
+    return new.between == old.between or (new.top == old.top) != (new.bottom == old.bottom)
 
 
-def _open_shared(path: str) -> BinaryIO:
+def _open_shared(path: str) -> io.BufferedReader:
     """Open for reading. On Windows, Python's own `open` would keep the camera from renaming or deleting the file."""
     if sys.platform == "win32":
         import _winapi

@@ -152,11 +152,10 @@ class HotFolder(Source):
             arrival.next_try = time.perf_counter() + max(_POLL_S, quiet_s / 8, 4 * (time.perf_counter() - now))
             self._backlog.discard(path)
             return None
-        if contents.still and not contents.still.fault and (arrival.whole or now < settles):
-            picture = contents.picture
-            if arrival.whole and arrival.picture != picture:
+        if contents.still and not contents.still.fault:
+            if arrival.whole and not version.shows(arrival.whole):
                 self.arrivals.lose(arrival, "a file was overwritten before it had settled")
-            arrival.whole, arrival.picture = None if ends_in_zeros(contents.data) else version, picture
+            arrival.whole = None if ends_in_zeros(contents.data) else version
         if now < settles:
             arrival.next_try = settles
         elif is_unchanged(path, stamp):
@@ -171,7 +170,7 @@ class HotFolder(Source):
     def _is_same(self, version: Version, last: Version) -> bool:
         """Shares and copying programs set a file's time just after its last byte, which makes no new version."""
         is_settling = abs(version.stamp.latest_ns - last.stamp.latest_ns) < 1e6 * self.config.settle_ms
-        is_redated = version.digest == last.digest and is_settling and not self.config.allow_repeats
+        is_redated = version.shows(last) and is_settling and not self.config.allow_repeats
         return version.identity == last.identity or is_redated
 
     def _decodes(self, path: str) -> bool:
@@ -186,7 +185,7 @@ class HotFolder(Source):
         self, path: str, arrival: Arrival, contents: Contents, last: Version | None, stop: threading.Event
     ) -> None:
         version, dated = contents.version, arrival.shot
-        if last and (last.is_faulty or (last.digest == version.digest and not self.config.allow_repeats)):
+        if last and (last.is_faulty or (version.shows(last) and not self.config.allow_repeats)):
             # The same picture again, or the rest of one that was given up on, shows an earlier part.
             dated = replace(dated, taken=-math.inf, listed=-math.inf)
         elif self._is_gate_open and self._last_seen[0] == path:

@@ -40,13 +40,24 @@ class Stamp:
 UNREADABLE = Stamp(0, -1, 0)
 
 
+class Checksums(NamedTuple):
+    """Of a picture's first and last rows with noise, of all from the one to the other, and of all its pixels.
+
+    Rows without noise prove nothing: a flat or saturated border is the same in any picture.
+    """
+
+    top: int
+    bottom: int
+    between: int
+    whole: int
+
+
 class Version(NamedTuple):
     """Contents count, since a camera may reuse a name, a size and, on some shares, a time."""
 
     stamp: Stamp
     digest: str
-    ends: tuple[int, ...] = ()
-    """Checksums of the top and the bottom of its picture."""
+    checksums: Checksums | None = None
     is_faulty: bool = False
 
     @property
@@ -54,16 +65,22 @@ class Version(NamedTuple):
         """What a move or a backup leaves as it is."""
         return self.stamp.modified_ns, self.digest
 
+    def shows(self, other: Self) -> bool:
+        """Whether both hold the same picture. A writer may change the header alone."""
+        return self.digest == other.digest or (self.checksums is not None and self.checksums == other.checksums)
+
     @property
     def signature(self) -> str:
         """As the history stores it."""
         stamp = self.stamp
-        return " ".join(map(str, (stamp.modified_ns, stamp.size, self.digest, stamp.changed_ns, *self.ends)))
+        return " ".join(
+            map(str, (stamp.modified_ns, stamp.size, self.digest, stamp.changed_ns, *(self.checksums or ())))
+        )
 
     @classmethod
     def parse(cls, signature: str) -> Self:
-        modified, size, digest, changed, *ends = signature.split(" ")
-        return cls(Stamp(int(modified), int(size), int(changed)), digest, tuple(map(int, ends)))
+        modified, size, digest, changed, *sums = signature.split(" ")
+        return cls(Stamp(int(modified), int(size), int(changed)), digest, Checksums(*map(int, sums)) if sums else None)
 
 
 class Judged:
