@@ -31,7 +31,7 @@ def test_all_good_takes_a_table_without_labels(save, table):
 
 
 def test_all_good_never_overrules_a_label(tmp_path, save, table, labels_of):
-    save("set/OK/1.png"), save("set/dent/2.png"), save("first/3.png"), save("more/day1/4.png")
+    save("set/OK/1.png"), save("set/dent/2.png"), save("first/3.png"), save("more/4.png")
     with pytest.raises(DataError, match=r"dent.*--good OK"):
         read_dataset(tmp_path / "set", all_good=True)
     path = table("file,label\nset/OK/1.png,ok\nset/dent/2.png,dent\n")
@@ -41,6 +41,14 @@ def test_all_good_never_overrules_a_label(tmp_path, save, table, labels_of):
         dataset = read_together([tmp_path / "first", tmp_path / "more", later], all_good=True)
         assert dataset.targets == (Target("label", ("ok", "dent"), ("ok",)),)
         assert sorted(labels_of(dataset)) == ["dent", "ok", "ok", "ok"]
+
+
+def test_corrections_of_defects_alone_never_count_as_good(tmp_path, save, table, labels_of):
+    save("good/day1/1.png"), save("corrections/spot/2.png")
+    for later in tmp_path / "corrections", table("file,state\ncorrections/spot/2.png,spot\n"):
+        assert labels_of(read_together([tmp_path / "good", later], all_good=True)) == ["ok", "spot"]
+    with pytest.raises(DataError, match="several labels under state"):
+        read_dataset(table("file,state\ngood/day1/1.png,OK\ncorrections/spot/2.png,spot\n"), all_good=True)
 
 
 def test_a_set_of_good_classes_alone_is_read(tmp_path, save, table):

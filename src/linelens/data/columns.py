@@ -84,7 +84,7 @@ def known_targets(table: Table, known: Sequence[Target]) -> list[Labels]:
     """The labels for a model's targets. A model trained on class folders binds to a table's only other column."""
     keys = [column_key(target.name) for target in known]
     if keys == ["label"] and "label" not in table.columns:
-        others = [key for key in table.columns if key not in RESERVED and not oddity(table, key)]
+        others = [key for key in table.columns if key not in RESERVED and not _oddity(table, key)]
         keys = others if len(others) == 1 else keys
     if not any(key in table.columns for key in keys):
         raise DataError(
@@ -114,7 +114,7 @@ def inferred_targets(table: Table, group: str | None, notes: list[str], good: se
         keys = [key for key in keys if key not in idle]
     if not keys:
         raise DataError(f"{table.path} has no column of labels. Add one, such as 'label', beside 'file'.")
-    odd = {key: kind for key in keys if (kind := oddity(table, key))}
+    odd = {key: kind for key in keys if (kind := _oddity(table, key))}
     if odd:
         raise _proposal(table, keys, odd, group)
     return [_read(table, key, "") for key in keys]
@@ -135,7 +135,7 @@ def _distinct(table: Table, key: str) -> int:
     return len(set(table.columns[key]) - {""})
 
 
-def oddity(table: Table, key: str) -> str:
+def _oddity(table: Table, key: str) -> str:
     """What a column seems to be, if not a target."""
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", table.names[key]).casefold()) or ["unnamed"]
     if words[0] == "unnamed":
@@ -163,6 +163,15 @@ def oddity(table: Table, key: str) -> str:
     if len(distinct) > 7 and len({re.sub(r"\d+", "0", cell) for cell in distinct}) == 1:
         return "an id"
     return "an id or a note" if len(distinct) > max(7, len(cells) / 2) else ""
+
+
+def worded_columns(table: Table) -> list[str]:
+    """The keys of the columns that may hold the names of classes."""
+    return [
+        key
+        for key, cells in table.columns.items()
+        if key not in RESERVED and not _oddity(table, key) and any(cell and not read_number(cell) for cell in cells)
+    ]
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:

@@ -125,7 +125,10 @@ def _from_folders(
         item.split = places[trail][0] or item.split
     names = [places[trail][1] for trail in trails]
     keys = set(map(name_key, set(names))) - {""}
-    if not keys or (request.all_good and not keys & classes and not any(map(request.seems_good, keys))):
+    may_be_batches = request.all_good and not keys & classes and not any(map(request.seems_good, keys))
+    if may_be_batches and keys and request.is_later:  # Corrections often hold defects alone.
+        notes.append(f"The folders in {root} are classes. If they hold good parts, move them into {OK}/.")
+    elif may_be_batches or not keys:
         if any(item.mask for item in items):
             notes.append(f"The masks give the labels: {OK} where one is blank, and {UNNAMED} where it is not.")
         return [(UNNAMED if read_mask(item.mask).any() else OK) if item.mask else "" for item in items]

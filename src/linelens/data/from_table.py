@@ -23,6 +23,7 @@ from linelens.data.columns import (
     known_targets,
     named_targets,
     read_splits,
+    worded_columns,
 )
 from linelens.data.finder import ImageFinder
 from linelens.data.listing import LABEL, Item, Listing, Request, within
@@ -82,7 +83,7 @@ def _images_below(root: Path) -> list[Path]:
 
 def _labels(table: Table, group_key: str, request: Request, notes: list[str]) -> list[Labels]:
     if request.known:
-        unlabelled = request.all_good and not any(column_key(t.name) in table.columns for t in request.known)
+        unlabelled = request.all_good and not request.target_keys & table.columns.keys() and not worded_columns(table)
         return request.all_good_labels(len(table.rows)) if unlabelled else known_targets(table, request.known)
     if request.all_good:
         return _all_good(table, group_key, request, notes)
@@ -93,8 +94,13 @@ def _labels(table: Table, group_key: str, request: Request, notes: list[str]) ->
 
 def _all_good(table: Table, group_key: str, request: Request, notes: list[str]) -> list[Labels]:
     """The one good class, and the targets that were named. `--all-good` never overrules a label."""
-    if len({name_key(cell) for cell in table.columns.get(LABEL, ()) if cell}) > 1:
-        raise DataError(f"{table.path} has several labels, so --all-good does not fit. Name the good ones with --good.")
+    for key in table.columns.keys() - {*RESERVED, group_key} - (request.target_keys - {LABEL}):
+        names = set(map(name_key, set(table.columns[key]))) - {""}
+        if len(names) > 1 and (key == LABEL or any(map(request.seems_good, names))):
+            raise DataError(
+                f"{table.path} has several labels under {table.names[key]}, so --all-good does not fit. "
+                "Name the good ones with --good."
+            )
     named = [pair for pair in named_targets(table, request.targets or ()) if pair[0].name != LABEL]
     used = {*RESERVED, LABEL, group_key, *(column_key(target.name) for target, _ in named)}
     notes += [

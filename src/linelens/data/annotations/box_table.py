@@ -9,8 +9,8 @@ from linelens.core.errors import DataError
 from linelens.core.text import name_key
 from linelens.data.annotations.entry import FRACTIONS, Entry, rectangle, stated_size
 from linelens.data.annotations.label_studio import read_tasks
-from linelens.data.columns import RESERVED, find_column, oddity, read_splits
-from linelens.data.numbers import read_number, read_values
+from linelens.data.columns import find_column, read_splits, worded_columns
+from linelens.data.numbers import read_values
 from linelens.data.tables import Table
 
 ONE_HOT = "_classes.csv"
@@ -100,11 +100,7 @@ def _boxes(table: Table, keys: list[str], kind: str, group: str | None) -> list[
 
 def class_column(table: Table) -> str:
     """The key of the boxes' class, if any: the column with a usual name, or else the only one that holds words."""
-    keys = [key for key in (*_CLASSES, *_ALSO_CLASSES) if key in table.columns][:1] or [
-        key
-        for key, cells in table.columns.items()
-        if key not in RESERVED and not oddity(table, key) and any(cell and not read_number(cell) for cell in cells)
-    ]
+    keys = [key for key in (*_CLASSES, *_ALSO_CLASSES) if key in table.columns][:1] or worded_columns(table)
     if len(keys) > 1 and box_columns(table)[0]:
         names = " or ".join(table.names[key] for key in keys)
         raise DataError(f"{table.path} holds boxes, whose class may be in {names}. Call that column 'class'.")
