@@ -39,7 +39,8 @@ class ImageFinder:
         for file in files:
             name, folder = name_key(file.name), file.parent
             stem = _EXTENSION.sub("", name)
-            for place in os.path.normpath(folder), *_endings(self._trail(folder)):
+            places: list[Trail | str] = [os.path.normpath(folder), *_endings(self._trail(folder))]
+            for place in places:
                 for key in ("name", name), ("stem", stem), ("loose", _loosely(stem)):
                     self._index[place, key].append(file)
         self._endings = {(), *(ending for trail in self._trails.values() for ending in _endings(trail))}
