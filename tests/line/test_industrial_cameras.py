@@ -186,6 +186,21 @@ def test_a_genicam_frame_that_is_lost_or_incomplete_is_a_fault(viky, start):
     assert reasons == ["the frame arrived incomplete", "1 dropped frame: the camera's frame numbers skip"]
 
 
+def test_a_genicam_camera_that_could_not_be_told_to_stop_is_opened_again(viky, start, monkeypatch):
+    line = start(source=viky)
+    line.web.at_least(1)
+    source = line.monitor.sources[0]
+    acquirer = source._acquirer
+
+    def unplugged(*_):
+        raise source.errors[1]("Device removed")
+
+    monkeypatch.setattr(acquirer._event_new_buffer_thread, "is_running", unplugged)  # the first step of stopping
+    monkeypatch.setattr(acquirer, "try_fetch", lambda **_: unplugged())
+    until(lambda: source._acquirer is not acquirer and line.web.health()["ready"])
+    assert line.web.results("event")[0]["reason"].endswith("Device removed")
+
+
 def packed(pixels, bits, style):
     """Bytes as the GenICam pixel format naming convention lays them out, written here without harvesters."""
     flat = [int(value) for value in pixels.ravel()]

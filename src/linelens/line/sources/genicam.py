@@ -126,7 +126,18 @@ class Genicam(IndustrialCamera):
             yield
         finally:
             with _opening:
-                self._acquirer.destroy()
+                self._close()
+
+    def _close(self) -> None:
+        try:
+            self._acquirer.stop()
+        except self.errors:  # an unplugged camera cannot be told to stop, and harvesters then leaves its stream open
+            for stream in self._acquirer.data_streams:
+                with suppress(*self.errors):
+                    stream.stop_acquisition(gentl.ACQ_STOP_FLAGS_LIST.ACQ_STOP_FLAGS_KILL)
+                with suppress(*self.errors):
+                    stream.flush_buffer_queue(gentl.ACQ_QUEUE_TYPE_LIST.ACQ_QUEUE_ALL_DISCARD)
+        self._acquirer.destroy()
 
     def can_set(self, feature: str) -> bool:
         return self._nodes.has_node(feature) and genapi.is_writable(self._nodes.get_node(feature))
