@@ -44,6 +44,8 @@ PRODUCT = "[[cameras]]\nname = 'top'\n[[products]]\nnumber = 1\nname = 'cap'\n"
         ("[[cameras]]\nname = 'top'\n" * 2, "Two cameras have the name"),
         ("[source]\nrate = 1\n[[cameras]]\nname = 'top'", "its own table"),
         (PRODUCT + "models = { tpo = 'a.onnx' }", "Did you mean 'top'"),
+        (PRODUCT, r"\[products\].* needs `models`"),
+        ("".join(f"[[cameras]]\nname = '{name}'\naddress = 'usb:0'\n" for name in "ab"), "same address"),
         (PRODUCT + "models = {}", "no model for the camera 'top'"),
     ],
 )

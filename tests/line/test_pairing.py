@@ -173,6 +173,33 @@ def test_two_cameras_in_one_hot_folder_never_pass_on_the_first_alone(bench, verd
     assert bench.named or "[[cameras]]" in bench.reason
 
 
+@pytest.mark.parametrize(("bench", "side_s"), [(False, 0.7), (True, 0.7), (False, 1.3)], indirect=["bench"])
+def test_a_second_picture_that_keeps_coming_late_stops_the_passes(bench, side_s):
+    bench.run_in()
+    verdicts = []
+    for part in range(1, 9):
+        bench.begin(part)
+        began = bench.now
+        bench.put(0.1, f"top/part{part}_.png", GOOD)
+        bench.put(side_s, f"side/part{part}_.png", BAD)
+        verdicts.append(bench.collect())
+        bench.wait(began + 1.5 - bench.now)
+    assert PASS not in verdicts[1 + (side_s > 1) :]
+
+
+@with_names
+def test_a_part_id_that_repeats_does_not_take_the_earlier_parts_picture(bench):
+    bench.begin(1)
+    bench.put(1.6, "part1_a.png", GOOD)
+    assert bench.collect() == FAULT
+    bench.begin(1)
+    bench.put(0.9, "part1_b.png", BAD)
+    assert (bench.collect(), bench.is_ready) == (FAULT, False)
+    bench.begin(1)
+    bench.put(0.1, "part1_c.png", GOOD)
+    assert bench.collect() == PASS
+
+
 @with_names
 def test_the_part_id_in_the_name_decides_and_ready_need_not_wait(bench):
     bench.begin(1)

@@ -3,7 +3,7 @@
 import asyncio
 import struct
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import cv2
 import numpy as np
@@ -13,12 +13,13 @@ from handmade import SIZE_HW, TARGETS, picture, write_model
 from line.rig import BAD, FAULT, GOOD, PASS, PATIENT, REJECT, REVIEW, UNSURE, Plc, Web, image, until
 
 import linelens
-from linelens.core.errors import SettingsError
+from linelens.core.errors import ModelFileError, SettingsError
 from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.line.config import load_config
 from linelens.line.history.store import History
 from linelens.line.service import running
+from linelens.line.station import Station, load_models
 
 STRICT = (TARGETS[0], Target("level", high=100))
 """Rejects the pictures that the usual model passes."""
@@ -234,6 +235,15 @@ def test_a_camera_may_give_raw_bayer_frames(start, folder, tmp_path):
     [record] = start(folder, model=path, source={"bayer": "rggb"}).web.at_least(1)
     expected = linelens.load(path, bayer="rggb").predict(folder / "raw.png").outputs["level"]
     assert record["level"] == pytest.approx(expected) != pytest.approx(np.mean(mosaic), abs=5)
+
+
+def test_a_cameras_models_must_agree_on_raw_bayer_frames(model_path, tmp_path):
+    raw = write_model(tmp_path / "raw.onnx", view=View(size_hw=SIZE_HW, source_hw=SIZE_HW, bayer="rggb"))
+    products = [{"number": 1, "name": "cap", "models": {"top": str(model_path)}, "shadow": {"top": str(raw)}}]
+    cameras, history = [{"name": "top", "address": "usb:0"}], {"folder": str(tmp_path / "h")}
+    config = load_config(cameras=cameras, products=products, history=history)
+    with closing(History(config.history.folder)) as opened, pytest.raises(ModelFileError, match="raw Bayer"):
+        Station(config, opened, load_models(config, None, 1))
 
 
 def test_models_come_from_the_command_line_or_from_products_not_both(model_path, tmp_path):

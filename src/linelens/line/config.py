@@ -186,6 +186,7 @@ def _check_station(config: Config) -> None:
     names = [camera.name for camera in config.sources]
     require(all(names) or not config.cameras, "Each of the [[cameras]] needs a `name`.")
     addresses = [camera.address for camera in config.cameras if camera.address and not camera.trigger]
+    devices = [camera.address for camera in config.cameras if camera_type(camera.address)]
     for what, values in (
         ("cameras have the name", names),
         ("products have the number", [product.number for product in config.products]),
@@ -193,6 +194,8 @@ def _check_station(config: Config) -> None:
     ):
         for value, count in Counter(values).items():
             require(count == 1, f"Two {what} {value!r}.")
+    # The address itself is not shown, as it may hold a password.
+    require(len(set(devices)) == len(devices), "Two cameras have the same address. Give each its own.")
     folders = [Path(address).resolve() for address in addresses if Path(address).is_dir()]
     for inner, outer in permutations(folders, 2):
         require(not inner.is_relative_to(outer), f"Two cameras share the folder {inner}. Give each its own.")
@@ -213,6 +216,8 @@ def _section(table: Any, section: type[Section], key: str, path: Path | None) ->
     known = section.__struct_fields__
     for name in table if isinstance(table, dict) else ():
         _require_known(name, known, f"under [{key}] in {path}")
+    for needed in msgspec.structs.fields(section) if isinstance(table, dict) else ():
+        require(not needed.required or needed.name in table, f"[{key}] in {path} needs `{needed.name}`.")
     base = path.parent if path else Path()
     whole = msgspec.defstruct("Table", [(key, section)])  # so that an error's place includes the table's name
     return getattr(msgspec.convert({key: table}, whole, dec_hook=lambda _, text: base / text), key)

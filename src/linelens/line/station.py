@@ -10,7 +10,8 @@ from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.line.config import Config, ProductConfig, SourceConfig
 from linelens.line.history.store import History
-from linelens.line.swap import ModelSlot
+from linelens.line.sources import camera_type
+from linelens.line.swap import Feed, ModelSlot
 from linelens.runtime.model import Model, load
 
 _NOTE = "product"
@@ -54,7 +55,7 @@ class Station:
                     *plans[product.number, product.name][camera.name],
                     history,
                     where=", ".join(filter(None, (product.name, camera.name))),
-                    grey_source=bool(camera.address) and self.views[camera.name].reads_grey,
+                    feed=_feed(camera, self.views[camera.name]),
                     serves_plc=config.has_plc,
                 )
         self.threads = self.products[0].slots[config.sources[0].name].model.threads
@@ -114,6 +115,10 @@ class Station:
         if product is not self.product:
             self.product = product
             self._history.log(who, "product", f"{product.name} ({product.number})")
+
+
+def _feed(camera: SourceConfig, view: View) -> Feed:
+    return Feed(bool(camera.address) and view.reads_grey, bool(view.bayer) if camera_type(camera.address) else None)
 
 
 def camera_name(wanted: str | None, names: list[str]) -> str:

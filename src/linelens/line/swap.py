@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,6 +26,25 @@ class NeedsConfirmation(LinelensError):
     """A change of model looks wrong. The message is the question, and `force` answers yes."""
 
 
+class Feed(NamedTuple):
+    """How a camera's source was opened, which holds for all its models."""
+
+    is_grey: bool = False
+    is_raw: bool | None = None
+    """Whether it passes Bayer frames on as they are; None if it passes everything on as it is."""
+
+    def check(self, model: Model) -> None:
+        if self.is_grey and not model.grey:
+            raise ModelFileError(
+                f"{model.name} needs colour, and the camera is read in grey. Restart the monitor with it."
+            )
+        if self.is_raw not in (None, bool(model.card.view.bayer)):
+            raise ModelFileError(
+                f"{model.name} and another model of this camera differ in whether they take raw Bayer frames. "
+                "Set `bayer` for the camera, or train them alike."
+            )
+
+
 class _State(msgspec.Struct):
     """As the history keeps it."""
 
@@ -42,16 +62,18 @@ class ModelSlot:
     """
 
     def __init__(
-        self, model: Model, shadow: Model | None, history: History, *, where: str, grey_source: bool, serves_plc: bool
+        self, model: Model, shadow: Model | None, history: History, *, where: str, feed: Feed, serves_plc: bool
     ) -> None:
         self.model, self.shadow, self.where = model, shadow, where
         self.previous: Model | None = None
         self.recent: deque[Shot] = deque(maxlen=_RECENT_FRAMES)
         """Frames that the live model could judge."""
-        self._first, self._history, self._grey_source, self._serves_plc = model, history, grey_source, serves_plc
+        self._first, self._history, self._feed, self._serves_plc = model, history, feed, serves_plc
         self._configured = {each.checksum: each for each in (model, shadow) if each}
         self._checksums = model.checksum, shadow.checksum if shadow else ""
         self._note, self._lock = f"models of {where}", threading.Lock()
+        for each in self._configured.values():
+            feed.check(each)
         if shadow and not self._path(shadow.checksum).exists():  # once promoted, it may leave the settings
             self._keep_file(shadow, model_file.read_bytes(Path(shadow.name)))
         self._restore()
@@ -71,7 +93,7 @@ class ModelSlot:
         shadow = None if data is None else self._open(data, name)
         with self._lock:
             if shadow and data:
-                self._check_colour(shadow)
+                self._feed.check(shadow)
                 self._keep_file(shadow, data)
             self._set(self.model, shadow, self.previous)
         if shadow:
@@ -109,7 +131,7 @@ class ModelSlot:
         self.model, self.shadow, self.previous = model, shadow, previous
 
     def _admit(self, model: Model, *, force: bool) -> None:
-        self._check_colour(model)
+        self._feed.check(model)
         old, new = ([(target.name, target.classes) for target in each.card.targets] for each in (self._first, model))
         if self._serves_plc and old != new:
             raise ModelFileError(
@@ -124,12 +146,6 @@ class ModelSlot:
             doubts.append(f"cannot judge {len(faults)} of the last {len(results)} frames: {faults[0]}")
         if doubts:
             raise NeedsConfirmation(f"{model.name} {'. It also '.join(doubts)}. Use it all the same?")
-
-    def _check_colour(self, model: Model) -> None:
-        if self._grey_source and not model.grey:
-            raise ModelFileError(
-                f"{model.name} needs colour, and the camera is read in grey. Restart the monitor with it."
-            )
 
     def _restore(self) -> None:
         if not (state := self._stored_state()):

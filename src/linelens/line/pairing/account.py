@@ -23,15 +23,22 @@ class Account:
     """
 
     def __init__(self, camera: Camera, config: PlcConfig, wary_parts: int) -> None:
-        self._camera, self._late_s = camera, config.late_s
+        self._camera, self._late_s, self._deadline_s = camera, config.late_s, config.deadline_ms / 1000
         self._debts: list[Request] = []
         self._delays_s: deque[float] = deque(maxlen=WARY_PARTS)
-        self._first_delay_s = min(config.deadline_ms / 2000, _LONGEST_FIRST_DELAY_S)
+        self._first_delay_s = min(self._deadline_s / 2, _LONGEST_FIRST_DELAY_S)
         self._settles = self._alarm_ends = -math.inf
         self._wary_parts = wary_parts
         self._alarm = ""
-        self.by_name = bool(camera.config.part_id_pattern)
-        """Whether the latest picture named its part. Then none is taken for another, and Ready need not wait."""
+        self._has_names, self._ids_repeat = bool(camera.config.part_id_pattern), False
+        self._last: Request | None = None
+        self._unwatchable: deque[int] = deque(maxlen=2)
+        """The numbers of the last requests whose second picture came after their deadline."""
+
+    @property
+    def _by_name(self) -> bool:
+        """Whether part ids tell the pictures apart. Then none is taken for another, and Ready need not wait."""
+        return self._has_names and not self._ids_repeat
 
     @property
     def _slowest_s(self) -> float:
@@ -39,20 +46,23 @@ class Account:
 
     def owed(self, now: float) -> str:
         """Which picture of an earlier part may still come and be taken for the next, if any."""
-        if self._debts:
-            patience_s = self._late_s + self._slowest_s
-            self._debts = [debt for debt in self._debts if now < debt.decided + patience_s]
-        late = None if self.by_name else next((debt for debt in self._debts if debt.fault), None)
+        self._let_debts_lapse(now)
+        late = None if self._by_name else next((debt for debt in self._debts if debt.fault), None)
         return self._camera.says(f"the picture of part {late.part_id} has not come yet") if late else ""
 
     def holds_ready(self, now: float) -> bool:
-        return bool(self.owed(now)) or (now < self._settles and not self.by_name)
+        return bool(self.owed(now)) or (now < self._settles and not self._by_name)
 
     def alarm(self, now: float) -> str:
         return self.owed(now) or (self._alarm if now < self._alarm_ends else "")
 
     def charge(self, request: Request) -> None:
+        self._let_debts_lapse(request.opened)
+        earlier = [*self._debts, self._last] if self._last else self._debts
+        self._ids_repeat, self._last = any(each.part_id == request.part_id for each in earlier), request
         request.fail(self.owed(request.opened))
+        if list(self._unwatchable) == [request.number - 2, request.number - 1]:
+            request.fail(self._camera.says("a second picture keeps coming after the deadline"))
         if self.holds_ready(request.opened):
             if request.is_weld and self._camera.lag_s:
                 request.fail(self._camera.says("the gate opened while pictures of the last part were still coming"))
@@ -61,25 +71,24 @@ class Account:
 
     def close(self, request: Request) -> None:
         """The request has its answer."""
-        if request in self._debts and not self.by_name:
+        if request in self._debts and not self._by_name:
             self._wary_parts = WARY_PARTS
         elif not request.fault:
             self._wary_parts = max(self._wary_parts - 1, 0)
 
     def pay(self, shot: Shot) -> Request | None:
         """The request that this picture was owed to, if any."""
-        self.by_name = shot.part_id is not None
-        owners = [debt for debt in self._debts if debt.may_own(shot)]
-        paid = owners if self.by_name else owners[:1]
-        self._debts = [debt for debt in self._debts if debt not in paid]
-        if paid and (paid[-1].fault or not paid[-1].is_weld):
-            self._settle(max(shot.arrived, paid[-1].opened + self._slowest_s))
-        return paid[-1] if paid else None
+        self._has_names = shot.part_id is not None
+        if paid := next((debt for debt in self._debts if debt.may_own(shot)), None):
+            self._debts.remove(paid)
+            if paid.fault or not paid.is_weld:
+                self._settle(max(shot.arrived, paid.opened + self._slowest_s))
+        return paid
 
     def verdict_due(self, request: Request, shot: Shot) -> float:
         """Until when the request that got this picture must watch for a second one."""
         delay_s = shot.arrived - request.opened
-        is_early = not self.by_name and delay_s < min(self._delays_s, default=0.0) - _EARLY_S
+        is_early = not self._by_name and delay_s < min(self._delays_s, default=0.0) - _EARLY_S
         self._delays_s.append(delay_s)
         return self._settles if self._wary_parts or is_early else -math.inf
 
@@ -92,13 +101,24 @@ class Account:
             alarm = "" if request.fault else f"a picture came after the end of weld {request.part_id}"
         else:
             self._wary_parts = WARY_PARTS
-            self._settle(shot.arrived + (0.0 if self.by_name else self._slowest_s))
-            is_counted = self.by_name and request.decided == math.inf  # it counts towards the verdict
+            self._settle(shot.arrived + (0.0 if self._by_name else self._slowest_s))
+            self._learn_from_surplus(request, shot.arrived - request.opened)
+            is_counted = self._has_names and request.decided == math.inf  # it counts towards the verdict
             alarm = "" if is_counted else f"a picture too many came for part {request.part_id}"
         if alarm:
             self._alarm = alarm = self._camera.says(f"{alarm}: check that part")
             self._alarm_ends = shot.arrived + _ALARM_S
         return alarm
+
+    def _let_debts_lapse(self, now: float) -> None:
+        self._debts = [debt for debt in self._debts if now < debt.decided + self._late_s + self._slowest_s]
+
+    def _learn_from_surplus(self, request: Request, delay_s: float) -> None:
+        """The next parts watch for a second picture as long as this one took. One very late stray teaches nothing."""
+        if delay_s > self._deadline_s and request.number not in self._unwatchable:
+            self._unwatchable.append(request.number)
+        if delay_s <= self._deadline_s or (request.number - 1 in self._unwatchable and delay_s < self._late_s):
+            self._delays_s.append(delay_s)
 
     def _settle(self, moment: float) -> None:
         self._settles = max(self._settles, moment + self._camera.quiet_s)
