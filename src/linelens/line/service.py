@@ -12,6 +12,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from linelens.core.console import say
+from linelens.frames.opencv import opencv
 from linelens.line.background import Background, log
 from linelens.line.config import Config
 from linelens.line.history.store import History
@@ -39,6 +40,7 @@ def running(model: Path | None, config: Config, threads: int | None = None) -> I
     """`model` is None where the settings list products."""
     with ExitStack() as stack:
         models = load_models(config, model, threads)
+        opencv()  # or the first finding would wait for its import
         history = History(config.history.folder)
         stack.callback(history.close)
         monitor = Monitor(Station(config, history, models), config, history)
