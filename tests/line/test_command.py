@@ -57,7 +57,7 @@ def test_wrong_or_unsafe_settings_are_refused(tmp_path, monkeypatch, text, messa
 
 
 def test_settings_are_read_with_a_byte_order_mark_and_refused_in_utf_16(tmp_path):
-    (tmp_path / "line.toml").write_text("[http]\r\nport = 81", "utf-8-sig")
+    (tmp_path / "line.toml").write_bytes("[http]\r\nport = 81".encode("utf-8-sig"))
     assert load_config(tmp_path / "line.toml").http.port == 81
     (tmp_path / "line.toml").write_text("[http]\r\nport = 81", "utf-16")
     with pytest.raises(SettingsError, match="Save it as UTF-8"):

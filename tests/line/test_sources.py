@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,8 @@ def test_each_file_is_judged_once_across_restarts_even_if_its_name_is_reused(sta
     line.stop()
     before = part.stat()
     part.write_bytes(image(BAD, ".bmp"))
-    os.utime(part, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if os.name != "nt":  # where a file has no other time that would show the change
+        os.utime(part, ns=(before.st_atime_ns, before.st_mtime_ns))
     (folder / "kept.png").chmod(0o600)
     line = start(folder, source={"settle_ms": 50})
     assert judged(line, 3)[2:] == [("part.bmp", "reject")]
@@ -101,7 +103,7 @@ def test_the_same_picture_with_a_new_time_serves_no_trigger(start, folder, settl
     judged(line, 1)
     line.plc.wait("ready")
     line.plc.trigger(2)
-    os.utime(folder / "a.png", (1e9, 1e9))
+    os.utime(folder / "a.png", (time.time() + 1,) * 2)
     judged(line, times_judged)
     (folder / "b.png").write_bytes(image(BAD))
     assert line.plc.collect().verdict == REJECT
@@ -194,6 +196,15 @@ def test_the_camera_can_rename_and_delete_a_file_that_is_being_read(folder):
     with contents._open_shared(str(folder / "a.png")) as file:
         (folder / "a.png").rename(folder / "b.png").unlink()
         assert file.read() == b"picture"
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only there does a look at a file's times open it")
+def test_an_unchanged_file_is_not_opened_again(folder, monkeypatch):
+    (folder / "a.png").write_bytes(b"picture")
+    listing = Listing(str(folder), (), Notices(lambda: None))
+    assert listing.look([], thorough=True).seen
+    monkeypatch.setattr(os, "lstat", lambda path: pytest.fail(f"{path} was opened"))
+    assert not listing.look([], thorough=True).seen
 
 
 def test_a_look_checks_few_of_the_old_files_yet_finds_every_change(folder, monkeypatch):

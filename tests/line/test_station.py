@@ -100,7 +100,7 @@ def test_a_silent_camera_is_a_fault_that_names_it(station):
 def test_a_lost_camera_takes_ready_down_until_it_returns(station, tmp_path):
     line = station()
     line.plc.wait("ready")
-    (tmp_path / "side").rmdir()
+    (tmp_path / "side").rename(tmp_path / "away")
     assert until(lambda: line.web.health()["reason"]).startswith("side: lost the source")
     assert not line.plc.read().ready
     (tmp_path / "side").mkdir()

@@ -15,7 +15,7 @@ from linelens.frames.files import JPEG_SUFFIXES, STILL_SUFFIXES, suffix_of
 from linelens.frames.frame import Frame, reason_for
 from linelens.frames.sources import is_sequence, read_frames, read_still
 from linelens.line.config import SourceConfig
-from linelens.line.sources.folder.versions import Checksums, Stamp, Version
+from linelens.line.sources.folder.versions import Checksums, Stamp, Version, peek
 
 _SELF_CHECKING = JPEG_SUFFIXES | {".png"}
 _DECODED_FROM_BYTES = STILL_SUFFIXES | {".tif", ".tiff"}
@@ -77,7 +77,7 @@ def ends_in_zeros(data: bytes) -> bool:
 
 def is_unchanged(path: str, stamp: Stamp) -> bool:
     with suppress(OSError):
-        return Stamp.of(os.stat(path)) == stamp  # noqa: PTH116
+        return peek(path) == stamp or Stamp.of(os.stat(path)) == stamp  # noqa: PTH116
     return stamp.size < 0 or not stamp.is_file
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from linelens.frames.files import MAX_DEPTH, is_litter_folder, is_no_picture
 from linelens.line.sources.folder.notices import Notices
-from linelens.line.sources.folder.versions import UNREADABLE, Stamp
+from linelens.line.sources.folder.versions import UNREADABLE, Stamp, peek
 
 _LATEST = 16
 """This many files, and as many folders, are checked in every look."""
@@ -139,6 +139,9 @@ class Listing:
     def _check(self, path: str, since: float = -math.inf) -> None:
         """`since` dates the path if it is new."""
         if path in self._excluded:
+            return
+        if (file := self._files.get(path)) and peek(path) == file.stamp:
+            self._note_file(path, file.stamp, since)
             return
         is_link = False
         try:

@@ -1,7 +1,10 @@
 """Versions of a hot folder's files: how one is told from another, and remembered in the history."""
 
+import ctypes
 import os
 import stat
+import struct
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +14,7 @@ from urllib.parse import quote
 from linelens.line.history.store import History, StorageError
 
 _MOVE_MEMORY_S = 60.0
+_TICKS_TO_1970 = 116_444_736_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,16 @@ class Stamp:
 
 
 UNREADABLE = Stamp(0, -1, 0)
+
+
+def peek(path: str) -> Stamp | None:
+    """A file's stamp on Windows, without its inode. `os.stat` would open it, and a camera could then not replace it."""
+    if sys.platform == "win32":
+        data = ctypes.create_string_buffer(36)  # WIN32_FILE_ATTRIBUTE_DATA
+        if ctypes.windll.kernel32.GetFileAttributesExW(path, 0, data):
+            _, made, _, modified, size_high, size_low = struct.unpack("<L3Q2L", data)
+            return Stamp(100 * (modified - _TICKS_TO_1970), size_high << 32 | size_low, 100 * (made - _TICKS_TO_1970))
+    return None
 
 
 class Checksums(NamedTuple):
