@@ -12,6 +12,7 @@ from linelens.core.errors import SettingsError
 from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, defect_logit
 from linelens.networks.policy import (
     fresh_share,
+    others_mean,
     paper_reward,
     paper_surrogate,
     policy_loss,
@@ -87,7 +88,11 @@ class Agents(Network):
         images, labels = (torch.cat([tensor] * self.options.trajectories) for tensor in (batch.images, batch.labels))
         if self.options.estimator == "paper":
             walk = self.team(images, self._random_starts(len(images), images.device))
-            return -paper_surrogate(walk, paper_reward(walk.outputs[:, :, -1].mean(1), labels, self.targets)).mean()
+            reward = paper_reward(walk.outputs[:, :, -1].mean(1), labels, self.targets)
+            baseline = others_mean(reward, self.options.trajectories) if self.options.reward_baseline else 0.0
+            # Summed over every move of every agent, the policy's noise would swamp the classifier's gradient.
+            moves = self.count * max(self.team.moves - 1, 1)
+            return -paper_surrogate(walk, reward, baseline, 1 / moves).mean()
         jitter = torch.randint(
             -START_JITTER_PX, START_JITTER_PX + 1, (len(images), self.count, 2), device=images.device
         )

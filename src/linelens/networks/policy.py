@@ -21,11 +21,17 @@ def paper_reward(votes: Tensor, labels: Tensor, targets: Sequence[Target]) -> Te
     return -torch.stack(errors).mean(0)
 
 
-def paper_surrogate(walk: Walk, reward: Tensor) -> Tensor:
-    """A value (B,) whose gradient is one term of Eq. 22: grad(ln p) * r + grad(r)."""
+def others_mean(reward: Tensor, trajectories: int) -> Tensor:
+    """For rewards (C * B,), the mean of each one's other runs on its image. As a baseline, it adds no bias."""
+    runs = reward.reshape(trajectories, -1)
+    return ((runs.sum(0) - runs) / max(trajectories - 1, 1)).flatten()
+
+
+def paper_surrogate(walk: Walk, reward: Tensor, baseline: Tensor | float = 0.0, weight: float = 1.0) -> Tensor:
+    """A value (B,) whose gradient is one summand of Eq. 22: weight * grad(ln p) * (r - baseline) + grad(r)."""
     if walk.log_chances is None:
         return reward
-    return walk.log_chances.sum((1, 2)) * reward.detach() + reward  # Eq. 20 sums over agents and steps
+    return weight * walk.log_chances.sum((1, 2)) * (reward - baseline).detach() + reward  # Eq. 20 is the sum
 
 
 def vote_loss(losses: Tensor, options: NetworkOptions) -> Tensor:

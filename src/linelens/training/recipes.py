@@ -30,7 +30,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "moves": 5,
         "window": 20,
         "trajectories": 3,
-        "optimiser": "sgd",
+        "optimiser": "adam",
         "learning_rate": 0.002,
         "batch_size": 32,
         "epochs": 200,
