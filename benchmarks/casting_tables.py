@@ -21,11 +21,12 @@ from sklearn.metrics import f1_score
 from linelens.data.pixels import load_pixels
 from linelens.experiments.tables import Row, table_rows
 from linelens.networks.base import Batch
-from linelens.training.candidate import candidate_for
-from linelens.training.examples import Examples
-from linelens.training.loop import fit, predict
-from linelens.training.plan import plan_run
-from linelens.training.replay import WARM_UP_STEPS
+from linelens.training.fitting.answers import predict
+from linelens.training.fitting.defaults import candidate_for
+from linelens.training.fitting.examples import Examples
+from linelens.training.fitting.loop import fit
+from linelens.training.fitting.replay import WARM_UP_STEPS
+from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
 
 SHARED = {"recipe": "casting-paper", "good": "ok_front"}
@@ -57,11 +58,11 @@ def main() -> None:
 
         turn.acquire()
         steps, candidate = count(), candidate_for(plan, resolve_settings(**SHARED | row.defaults | row.settings))
-        candidate.examples = examples
+        candidate.examples, candidate.images = examples, examples.images
         lesson = replace(candidate.lesson(fold.fitted), augment=wait_for_the_others, validation=fold.held, stop=stop)
         with torch.cuda.stream(torch.cuda.Stream(priority=-1)):
             record = fit(network := candidate.build(), lesson)
-            answers = predict(network, test, np.arange(len(truth))).argmax(1)
+            answers = predict(network, test, np.arange(len(truth))).outputs.argmax(1)
         scores = dict(zip(examples.targets[0].classes, f1_score(truth, answers, average=None).round(3), strict=True))
         curve = [round(point["val_score"], 2) for point in record.curve[9::10]]
         print(

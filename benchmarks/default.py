@@ -15,7 +15,7 @@ from measure import machine
 from tasks import Task, tasks
 
 import linelens
-from linelens.data.pixels import iter_batches, read_mask
+from linelens.data.pixels import iter_batches
 from linelens.data.read import read_dataset
 from linelens.runtime.checks.camera import UNFAMILIAR
 from linelens.runtime.timing import bench
@@ -62,17 +62,6 @@ def novelty(model: linelens.Model, own: list[np.ndarray], foreign: dict[str, lis
     print(f"  passing of {SAMPLE} as the light dims: {dimmed}")
 
 
-def peaks_on_defects(model: linelens.Model, task: Task) -> None:
-    """On or beside: within 32 source pixels, one cell of a heat map."""
-    dataset, hits = read_dataset(task.test, known=model.card.targets), []
-    for file, mask in zip(dataset.files, dataset.masks, strict=True):
-        if mask and (found := model.explain(file)).result.verdict == "reject" and (marked := read_mask(mask)).any():
-            x, y = found.peak_xy() or (-1000, -1000)
-            hits.append(np.linalg.norm(np.argwhere(marked) - (y, x), axis=1).min() <= 32)
-    if hits:
-        print(f"  peak on or beside the defect: {sum(hits)} of {len(hits)} rejected")
-
-
 def peer_errors(task: Task, seed: int, seconds: float, cache: Path) -> dict[str, float]:
     if not cache.exists():
         from plain_timm import FineTuning
@@ -94,7 +83,10 @@ def report(model: linelens.Model, task: Task, peer: dict[str, float]) -> None:
     review, unfamiliar = np.mean([[one.verdict == "review", one.reason == UNFAMILIAR] for one in results], axis=0)
     print(f"  sent to review: {review:.1%} of {len(results)} ({unfamiliar:.1%} as unfamiliar)")
     if parts := found.all_images.parts:
-        print(f"  good {parts.good}, bad {parts.bad}")
+        told = model.card.results["evaluation"]["parts"]
+        print(f"  good {parts.good}, bad {parts.bad}\n  its report said: good {told['good']}, bad {told['bad']}")
+    if findings := found.all_images.findings:
+        print(f"  a finding on the defect in {findings.on_defect} of {findings.rejected} rejected")
 
 
 def main() -> None:
@@ -124,7 +116,6 @@ def main() -> None:
                 model, task, {} if args.no_peer else peer_errors(task, seed, seconds, path.with_suffix(".peer.json"))
             )
             novelty(model, samples[product], {other: images for other, images in samples.items() if other != product})
-            peaks_on_defects(model, task)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def linked(folder: Path, files: list[Path], count: int) -> Path:
 def barely_trained(data: Path, family: str) -> Path:
     path = data.with_name(f"{data.name}-{family}.onnx")
     if not path.exists():
-        linelens.train(data, path, model=family, good="ok", steps=2, folds=1, pretrained=False, report=False)
+        linelens.train(data, path, model=family, good="ok", steps=2, folds=1, report=False)
     return path
 
 

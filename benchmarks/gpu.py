@@ -13,9 +13,10 @@ import torch
 from plain_timm import FineTuning
 from tasks import Task
 
-from linelens.training.candidate import Candidate, candidate_for
-from linelens.training.loop import fit
-from linelens.training.plan import plan_run
+from linelens.training.fitting.candidate import Candidate
+from linelens.training.fitting.defaults import candidate_for
+from linelens.training.fitting.loop import fit
+from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
 
 SHORT, LONG = 20, 220

@@ -49,6 +49,15 @@ def kolektor(data: Path, out: Path, fold: int = 0, masks: bool = False) -> Task:
     return Task(*tables, {"targets": "surface", "group": "item", "good": "ok", "use_masks": masks})
 
 
+def _tiles(data: Path, out: Path, masks: bool) -> Task:
+    rows = read_rows(data / "tiles" / "labels.csv")
+    sides = [row.pop("split") for row in rows]
+    for row in rows:
+        row["mask"] = row["mask"] and str(data.absolute() / "tiles" / row["mask"])
+    tables = split(out / "tiles", rows, lambda place, _: sides[place] == "test")
+    return Task(*tables, {"targets": "label", "group": "group", "good": "ok", "use_masks": masks})
+
+
 def _tig(data: Path, out: Path) -> Task:
     """Every third run of each class is held out."""
     rows, held = read_rows(data / "tig" / "labels.csv"), set()
@@ -81,6 +90,8 @@ def _few_castings(data: Path, out: Path) -> Task:
 def tasks(data: Path, simulated: Path, out: Path) -> dict[str, Callable[[], Task]]:
     """`simulated` holds welds, welds_new, plates and plates_test."""
     return {
+        "tiles": lambda: _tiles(data, out, masks=False),
+        "tiles-masks": lambda: _tiles(data, out, masks=True),
         "casting": lambda: Task(data / "casting" / "train", data / "casting" / "test", {"good": "ok_front"}),
         "casting-200": lambda: _few_castings(data, out),
         "kolektor": lambda: kolektor(data, out),

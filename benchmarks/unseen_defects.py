@@ -12,7 +12,7 @@ from tasks import read_rows, write_rows
 import linelens
 
 GOOD = "good weld"
-QUICK = {"model": "trimmed", "size": "175x320", "steps": 150, "report": False}
+QUICK = {"model": "patches", "tune": False, "report": False}
 
 
 def main() -> None:

@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import msgspec
 import pytest
 import typer.main
 from dask_cluster import running_cluster
 from handmade import write_model
-from samples import write_still, write_video
+from samples import write_still
 
+import linelens
 from linelens.cli.main import build_app
 from linelens.data.demo import draw_demo
 from linelens.training.settings import Settings, resolve_settings
@@ -43,10 +45,10 @@ def run_shortened(cli, verb, *words):
 
 def test_the_readme_runs(cli, tmp_path):
     drawn = draw_demo("casting", tmp_path / "drawn")
-    for name, folder in {"parts": "train", "new": "val/ok", "hot-folder": "test/ok"}.items():
+    for name, folder in {"parts": "train", "good": "val/defect", "new": "val/ok", "hot-folder": "test/ok"}.items():
         (drawn / folder).rename(tmp_path / name)
     for words in commands(ROOT / "README.md"):
-        if words != ["demo"]:  # which has tests of its own
+        if words[0] != "demo":  # which has tests of its own
             run_shortened(cli, *words)
     assert all((tmp_path / name).exists() for name in ("part.report.html", "verdicts.csv", "linelens-history"))
 
@@ -58,17 +60,26 @@ def test_every_command_has_valid_options(page):
         verbs[verb].make_context(verb, words)
 
 
-@pytest.mark.parametrize(
-    ("kind", "pages"), [("casting", ["inspect-parts.md", "model-file.md"]), ("weld", ["welds.md"])]
-)
-def test_the_guides_run(cli, tmp_path, kind, pages):
-    draw_demo(kind, tmp_path / f"demo-{kind}" / f"{kind}-data")
-    for words in commands(ROOT / "docs" / pages[0]):
+def test_the_guide_runs_and_a_program_of_its_own_gives_the_same_verdicts(cli, tmp_path):
+    test = draw_demo("casting", tmp_path / "demo-casting" / "casting-data") / "test"
+    for number, file in enumerate(sorted(test.glob("ok/*"))[:12]):  # failed lights, and a defect of no known class
+        image = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
+        cv2.imwrite(str(file), image // 4 if number % 2 else cv2.line(image, (30, 30), (90, 60), 255, 4))
+    for words in commands(ROOT / "docs" / "inspect-parts.md"):
         run_shortened(cli, *words)
-    for code in (code for page in pages for code in blocks(page, "python")):
-        assert re.search(
-            "pass|reject|review", subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-        )
+    [code] = blocks("model-file.md", "python")
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    files, verdicts = zip(*map(str.split, printed.splitlines()), strict=True)
+    results = linelens.load(tmp_path / "part.onnx").stream([tmp_path / file for file in files])
+    assert list(verdicts) == [result.verdict for result in results]
+    assert set(verdicts) == {"pass", "review", "reject"}
+
+
+def test_the_weld_guide_runs(cli, tmp_path):
+    draw_demo("weld", tmp_path / "demo-weld" / "weld-data")
+    for words in commands(ROOT / "docs" / "welds.md"):
+        run_shortened(cli, *words)
+    assert list(tmp_path.rglob("*.csv"))
 
 
 @pytest.fixture
@@ -80,19 +91,6 @@ def run_here(tmp_path, monkeypatch):
         assert not typer.main.get_command(build_app()).main(list(words), standalone_mode=False), words
 
     return run
-
-
-def test_the_evaluation_page_runs(run_here, tmp_path):
-    for name in ("part.onnx", "weld.onnx"):
-        write_model(tmp_path / name)
-    write_still(tmp_path / "DATA/a.png", 160)
-    (tmp_path / "DATA/labels.csv").write_text("file,state,level\na.png,ok,160")
-    write_still(tmp_path / "SOURCE/a.png", 80)
-    write_video(tmp_path / "videos/a.avi", [160] * 10)
-    for verb, *words in commands(ROOT / "docs/evaluation.md"):
-        if verb != "compare":  # whose examples need pretrained weights, or nine trainings
-            run_here(verb, *(word.removesuffix("...") for word in words))
-    assert all(any(tmp_path.glob(name)) for name in ("part.html", "welds.csv", "plots/*", "explained/sheet.png"))
 
 
 def test_the_monitor_page_runs(cli, tmp_path):

@@ -1,24 +1,17 @@
 """The library's verbs. They import what they need when called, so `import linelens` stays light."""
 
-import math
-import shutil
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from linelens.core.console import say
-from linelens.core.errors import SettingsError, needs_extra
-from linelens.core.files import StrPath, check_output, replacing
+from linelens.core.errors import needs_extra
+from linelens.core.files import StrPath
 
 if TYPE_CHECKING:
     from linelens.data.audit import Audit
     from linelens.evaluation.scoring import Evaluation
     from linelens.runtime.model import Model
-
-DEFAULT_MINUTES = 10.0
-TRAINING_SHARE = 0.88
-"""Of the time budget. The rest is for calibration, export and the report."""
 
 
 def train(
@@ -26,95 +19,19 @@ def train(
     out: StrPath = "part.onnx",
     *,
     config: StrPath | None = None,
+    start_from: StrPath | None = None,
     report: bool = True,
     **options: Any,
 ) -> "Model":
     """Train on one or several folders or tables, write the model to `out` with a report beside it, and return it.
 
-    `options` are the fields of `linelens.training.settings.Settings`, and override those of the TOML file `config`.
-    Ctrl-C exports the best model so far. A killed run resumes when it is started again.
+    `options` are the fields of `linelens.training.settings.Settings`. They override those of the TOML file `config`,
+    and those of the earlier model `start_from`. A run that was stopped resumes when it is started again.
     """
-    started = time.monotonic()
     with needs_extra("train"):
-        import torch
-        from msgspec.structs import replace
+        from linelens.training.train import train
 
-        from linelens.data.describe import describe
-        from linelens.evaluation.evaluate import evaluate_model
-        from linelens.evaluation.report import write_report
-        from linelens.experiments.auto import choose
-        from linelens.runtime.model import Model
-        from linelens.runtime.model_file import seal
-        from linelens.training.balance import settle_balance
-        from linelens.training.candidate import candidate_for
-        from linelens.training.devices import pick_device
-        from linelens.training.held_out import held_out_evaluation
-        from linelens.training.latency import latency_ms
-        from linelens.training.plan import plan_run
-        from linelens.training.progress import stop_on_interrupt
-        from linelens.training.settings import resolve_settings
-        from linelens.training.shipping import ship
-        from linelens.training.trial import Run, final_network, run_trial
-
-    # Check.
-    settings = resolve_settings(config, **options)
-    pick_device(settings.device)
-    if settings.threads:
-        torch.set_num_threads(settings.threads)
-    plan = plan_run(data, settings)
-    everything = plan.audit.dataset
-    inputs = {
-        everything.source,
-        *plan.sources,
-        *everything.files,
-        *filter(None, [*everything.masks, config, settings.weights]),
-    }
-    out = check_output(out, inputs)
-    page = check_output(out.with_name(f"{out.stem}.report.html"), inputs) if report else None
-    say("\n".join([describe(everything), plan.audit.summary(), plan.describe()]))
-
-    # Fit.
-    minutes = settings.minutes or (math.inf if settings.steps or settings.epochs else DEFAULT_MINUTES)
-    with stop_on_interrupt() as stop:
-        run = Run(out.with_name(f".{out.name}.resume"), started + 60 * minutes * TRAINING_SHARE, stop)
-        candidates: list[dict[str, Any]] = []
-        first = candidate_for(plan, settings, model="compact" if settings.model == "auto" else settings.model)
-        search = settle_balance(first, run, run.seconds_left / 2)
-        if settings.model == "auto":
-            trial, candidates = choose(plan, replace(settings, balance=first.settings.balance), run)
-        else:
-            if settings.max_latency and (latency := latency_ms(first)) > settings.max_latency:
-                raise SettingsError(
-                    f"{first.name} takes {latency:.3g} ms, over --max-latency {settings.max_latency:g}."
-                )
-            trial = run_trial(first, run, run.seconds_left)
-        network = final_network(trial, run)
-        if stop.is_set():
-            say("Stopped early. Exporting the best model so far; press Ctrl-C again to give up.")
-
-        # Calibrate and export.
-        shipment = ship(trial, network)
-        model = Model(seal(shipment.graph, shipment.card), threads=settings.threads)
-
-        # Evaluate.
-        if plan.test:
-            evaluation = evaluate_model(model, plan.test, basis=plan.test_basis)
-        else:
-            evaluation = held_out_evaluation(trial, shipment, chosen=bool(candidates or search))
-        results: dict[str, Any] = {"evaluation": evaluation.as_dict(), "curves": trial.record.curve, "search": search}
-        results |= {"candidates": candidates, "seconds": time.monotonic() - started, "interrupted": stop.is_set()}
-        sealed = seal(shipment.graph, replace(shipment.card, results=results))
-        with replacing(out) as partial:
-            partial.write_bytes(sealed)
-    shutil.rmtree(run.workspace, ignore_errors=True)
-
-    # Report.
-    model = Model(sealed, str(out), threads=settings.threads)
-    say(evaluation.summary())
-    if page:
-        write_report(page, model, evaluation, curves=trial.record.curve, candidates=candidates, search=search)
-    say(f"Wrote {out}" + (f" and {page}." if page else "."))
-    return model
+    return train(data, out, config, start_from, report, options)
 
 
 def evaluate(

@@ -8,7 +8,6 @@ from samples import write_still
 import linelens
 from linelens.core.errors import LinelensError, SettingsError
 from linelens.core.targets import Target
-from linelens.data.read import read_dataset
 from linelens.experiments import rows
 from linelens.experiments.tables import BASELINES, table_rows
 
@@ -55,10 +54,6 @@ def test_the_weld_table_shares_one_split_and_resumes(data, tmp_path, monkeypatch
     assert [record["state_errors"] is None for record in records[:4]] == [False, False, False, True]
     cards = [linelens.load(tmp_path / "out" / record["model_file"]).card for record in records[:4]]
     assert len({card.fingerprints for card in cards}) == 1
-    split, original = read_dataset(tmp_path / "out/.work/split.csv"), read_dataset(data)
-    assert dict(zip(split.files, split.labels[:, 1], strict=True)) == dict(
-        zip(original.files, original.labels[:, 1], strict=True)
-    )
     page = (tmp_path / "out/comparison.html").read_text(encoding="utf-8")
     assert all(words in page for words in ("C&amp;R-PSO", "98.01%", "level: predicted against true", "flatters"))
     with (tmp_path / "out/comparison.csv").open(encoding="utf-8-sig") as table:

@@ -11,11 +11,11 @@ from samples import write_video
 
 import linelens
 from linelens.experiments import rows
-from linelens.training import balance
-from linelens.training.candidate import candidate_for
-from linelens.training.plan import plan_run
+from linelens.training.fitting import balance
+from linelens.training.fitting.defaults import candidate_for
+from linelens.training.planning.plan import plan_run
+from linelens.training.run import Run
 from linelens.training.settings import resolve_settings
-from linelens.training.trial import Run
 
 
 def refuse(*_):
@@ -48,7 +48,7 @@ def test_the_pso_search_takes_the_local_steps(trainers, parts, tmp_path, monkeyp
         options = {"model": "compact", "good": "ok", "folds": 1, "threads": 1, "batch_size": 32}
         settings = resolve_settings(**options, **where, balance="pso", pso_particles=2, pso_iterations=2)
         candidate = candidate_for(plan_run(parts.name, settings), settings)
-        return balance.settle_balance(candidate, Run(tmp_path / out), math.inf)
+        return balance.settle_balance(candidate, Run(tmp_path / out), math.inf)[1]
 
     monkeypatch.chdir(parts.parent)
     local = search("local")

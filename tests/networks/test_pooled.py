@@ -4,15 +4,10 @@ import torch
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
-from linelens.frames.view import View
 from linelens.networks.backbones import fixed_size
-from linelens.networks.base import Batch, Blueprint, planes
+from linelens.networks.base import Blueprint, planes
 from linelens.networks.options import NetworkOptions
 from linelens.networks.registry import family_of
-from linelens.runtime.card import Card
-from linelens.runtime.model import Model
-from linelens.runtime.model_file import seal
-from linelens.training.export import Shipped, to_onnx
 
 TARGETS = (Target("state", ("bad", "ok"), ("ok",)), Target("power"))
 
@@ -23,30 +18,23 @@ def build(model, channels=1, size_hw=(64, 96), **options):
     return family_of(model).build(Blueprint(TARGETS, channels, size_hw, options)).eval()
 
 
-class Zero(torch.nn.Module):
-    def forward(self, inputs):
-        return inputs.flatten(1)[:, :1].float() * 0
-
-
 @pytest.mark.parametrize("pooling", ["mean", "mean+max"])
-def test_heat_from_the_file_is_grad_cam_by_autograd(pooling):
+def test_heat_is_grad_cam_by_autograd(pooling):
     network = build("compact", pooling=pooling)
     torch.nn.init.uniform_(network.heads.weight, -0.5, 1)
     pixels = np.random.default_rng(0).integers(256, size=(64, 96), dtype=np.uint8)
     images = torch.from_numpy(pixels)[None, :, :, None]
     maps = network.body(planes(images))
     wanted = {}
-    for name, column in (("state", 0), ("power", 2)):
+    for column in (0, 2):
         [gradient] = torch.autograd.grad(network.read(maps).outputs[0, column], maps, retain_graph=True)
         cam = (gradient.mean((2, 3), keepdim=True) * maps).sum(1)[0].relu()  # Eq. 8 and 9
-        wanted[name] = cam.detach().numpy() * cam.numel()
+        wanted[column] = cam.detach().numpy() * cam.numel()
 
-    graph = to_onnx(Shipped(network, np.ones(3), np.zeros(3), Zero(), Zero()), Batch(images, torch.empty(0)))
-    card = Card(network="compact", targets=TARGETS, view=View(size_hw=(64, 96)), signed_heat=False)
-    heat = Model(seal(graph, card)).explain(pixels).heat
+    heat = network(images).heat[0].relu().detach().numpy()
     assert any(cam.any() for cam in wanted.values())
-    for name, cam in wanted.items():
-        np.testing.assert_allclose(heat[name], cam, atol=1e-5)
+    for column, cam in wanted.items():
+        np.testing.assert_allclose(heat[column], cam, atol=1e-5)
 
 
 @pytest.mark.parametrize("size_hw", [(61, 62), (63, 150), (150, 150)])

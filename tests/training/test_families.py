@@ -12,6 +12,7 @@ import linelens
 from linelens.networks.registry import FAMILIES
 
 SETTINGS = {
+    "patches": {"steps": 60, "body": "small"},
     "compact": {"steps": 300},
     "trimmed": {"steps": 200},
     "agents": {"steps": 300, "agents": 4, "window": 24, "attention": True, "step_lengths": True},

@@ -6,11 +6,12 @@ import torch
 from parts import QUICK
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from linelens.training import replay
-from linelens.training.candidate import candidate_for
-from linelens.training.loop import fit, predict
-from linelens.training.objective import MixedLoss
-from linelens.training.plan import plan_run
+from linelens.training.fitting import replay
+from linelens.training.fitting.answers import predict
+from linelens.training.fitting.defaults import candidate_for
+from linelens.training.fitting.loop import fit
+from linelens.training.fitting.objective import MixedLoss
+from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
 
 RECORDED = [
@@ -43,7 +44,9 @@ def test_a_loss_needs_nothing_that_a_recording_cannot_hold(parts, options):
     own = candidate(parts, device="cpu", **options)
     network, batch = own.build(), own.examples.batch(np.arange(8))
     with Operations() as used:
-        network.loss(batch._replace(masks=batch.images / 255), MixedLoss(network.targets, 0)).backward()
+        masks = batch.images / 255
+        flaws = {"flawed": batch.images, "flaw_masks": masks[:, ::2, ::2]} if network.learns_flaws else {}
+        network.loss(batch._replace(masks=masks, **flaws), MixedLoss(network.targets, 0)).backward()
     assert "convolution_backward" in used.names
     assert not used.names & {"_local_scalar_dense", "nonzero", "lift_fresh"}
 
@@ -57,7 +60,7 @@ def test_a_recorded_step_trains_as_the_plain_one_does(parts, monkeypatch, optimi
         monkeypatch.setattr(replay, "WARM_UP_STEPS", plain_steps)
         network = own.build()
         fit(network, own.lesson(rows))
-        outputs.append(predict(network, own.examples, rows))
+        outputs.append(predict(network, own.examples, rows).outputs)
     assert outputs[0].std(0).min() > 0.02
     assert outputs[0] == pytest.approx(outputs[1], abs=0.01)
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from parts import QUICK
 
-from linelens.training.balance import BalanceJob, score_balance, settle_balance
-from linelens.training.candidate import candidate_for
-from linelens.training.plan import plan_run
-from linelens.training.pso import swarm
+from linelens.training.fitting.balance import BalanceJob, score_balance, settle_balance
+from linelens.training.fitting.defaults import candidate_for
+from linelens.training.fitting.pso import swarm
+from linelens.training.planning.plan import plan_run
+from linelens.training.run import Run
 from linelens.training.settings import resolve_settings
-from linelens.training.trial import Run
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -35,12 +35,12 @@ def test_trials_are_repeatable_in_any_process_and_survive_a_restart(parts, tmp_p
     plan = plan_run(parts, settings)
     candidate = candidate_for(plan, settings)
     job_settings = candidate.settings
-    search = settle_balance(candidate, Run(tmp_path), math.inf)
-    assert candidate.settings.balance == search[-1]["best_position"]
+    balance, search = settle_balance(candidate, Run(tmp_path), math.inf)
+    assert balance == search[-1]["best_position"]
     here = score_balance(BalanceJob(plan.sources, plan.key, job_settings, search[0]["positions"][1]))
     assert here == pytest.approx(search[0]["fitnesses"][1], abs=1e-6)
 
     journal = (tmp_path / "pso.jsonl").read_text()
     assert len(journal.split()) >= 3
-    assert settle_balance(candidate_for(plan, settings), Run(tmp_path), math.inf) == search
+    assert settle_balance(candidate_for(plan, settings), Run(tmp_path), math.inf) == (balance, search)
     assert (tmp_path / "pso.jsonl").read_text() == journal

@@ -7,28 +7,24 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from linelens.core.errors import SettingsError
 from linelens.core.targets import Target
+from linelens.evaluation.held_out import deciding_frame
 from linelens.frames.view import View
 from linelens.networks.base import Batch
-from linelens.runtime.card import Card, FileRule, Thresholds
+from linelens.runtime.card import Card, FileRule
+from linelens.runtime.checks.anomaly import tail_threshold
+from linelens.runtime.checks.limits import fit_margin
 from linelens.runtime.per_file import FileTally
 from linelens.runtime.result import Result
-from linelens.training import augment, schedule
-from linelens.training.calibration import (
-    Calibration,
-    align,
-    choose_band,
-    class_offsets,
-    deciding_odds,
-    margin,
-    temperature,
-)
-from linelens.training.examples import Examples, epoch_order
-from linelens.training.freedoms import camera_is_free, find_freedoms
-from linelens.training.objective import MixedLoss
+from linelens.training.calibrating.thresholds import choose_band, class_offsets, temperature
+from linelens.training.fitting import augment, schedule
+from linelens.training.fitting.examples import Examples, epoch_order
+from linelens.training.fitting.flaws import flawed
+from linelens.training.fitting.freedoms import camera_is_free, find_freedoms
+from linelens.training.fitting.objective import MixedLoss
 from linelens.training.settings import resolve_settings
 
 STATE = Target("state", ("bad", "ok"), ("ok",))
@@ -151,7 +147,7 @@ def test_offsets_give_a_rare_class_its_chance():
 
 def test_intervals_cover_90_percent():
     errors = np.random.default_rng(0).standard_t(3, (2, 4000))
-    assert np.mean(np.abs(errors[1]) <= margin(errors[0])) == pytest.approx(0.9, abs=0.02)
+    assert np.mean(np.abs(errors[1]) <= fit_margin(errors[0])) == pytest.approx(0.9, abs=0.02)
 
 
 def test_the_gap_between_good_and_bad_goes_to_review():
@@ -185,7 +181,7 @@ def test_flips_are_left_out_for_an_arrow_that_moves_about():
 @given(st.lists(st.integers(-3, 3), min_size=1, max_size=60), st.integers(1, 6), st.sampled_from([0.05, 0.3]))
 def test_calibration_stops_a_video_exactly_where_the_rule_does(odds, min_run, max_share):
     card = Card(network="", targets=(STATE,), view=View(size_hw=None), file_rule=FileRule(min_run, max_share))
-    deciding = deciding_odds(np.array(odds, float), card.file_rule)
+    deciding = odds[deciding_frame(np.array(odds, float), card.file_rule)]
     for threshold, stopped in ((deciding, True), (deciding + 0.5, False)):
         tally = FileTally(card)
         for frame, one in enumerate(odds):
@@ -193,10 +189,30 @@ def test_calibration_stops_a_video_exactly_where_the_rule_does(odds, min_run, ma
         assert (tally.close().result.verdict != "pass") == stopped
 
 
-def test_thresholds_carry_over_to_a_network_with_another_scale():
-    labels = (np.arange(40) % 2).astype(float)[:, None]
-    folds = np.column_stack([4 - 8 * labels[:, 0] + np.linspace(-1, 1, 40), np.zeros(40)])
-    calibration = Calibration(np.ones(2), np.zeros(2), Thresholds())
-    final = folds * [2, 1] - [5, 0]
-    align(calibration, (STATE,), folds, final, labels)
-    assert final * calibration.gain + calibration.offset == pytest.approx(folds)
+def test_one_stray_score_hardly_moves_the_band():
+    random = np.random.default_rng(0)
+    good, bad = random.normal(-2, 1.5, 200), random.normal(3, 2.5, 60)
+    cuts = [logit(choose_band(good, np.append(bad, stray)).pass_below) for stray in np.linspace(-6, 6, 25)]
+    assert np.ptp(cuts) < 0.5
+
+
+@pytest.mark.parametrize("count", [20, 100, 1000])
+@pytest.mark.parametrize("shape", ["normal", "gumbel"])
+def test_the_anomaly_threshold_stops_about_2_percent_of_new_parts(count, shape):
+    draw = getattr(np.random.default_rng(0), shape)
+    new = draw(size=20_000)
+    assert 0.008 < np.mean([np.mean(new > tail_threshold(draw(size=count))) for _ in range(200)]) < 0.03
+
+
+def test_a_defect_filed_as_good_does_not_blind_the_anomaly_check():
+    scores = np.random.default_rng(0).normal(1, 0.05, 100)
+    assert tail_threshold(np.append(scores, 30)) < tail_threshold(scores) + 0.05
+
+
+@given(st.integers(0, 10_000), st.sampled_from([(16, 16, 1), (33, 200, 3)]), st.sampled_from([np.uint8, np.float32]))
+def test_a_synthetic_flaw_is_where_its_mask_is(seed, shape, dtype):
+    picture = np.random.default_rng(seed).normal(120, 5, shape).astype(dtype)
+    result, mask = flawed(picture, np.random.default_rng(seed))
+    change = np.abs(result.astype(float) - picture).max(2, keepdims=True)
+    assert result.dtype == dtype
+    assert (change[mask > 0] > 18).all() and (change[mask == 0] < 22).all()

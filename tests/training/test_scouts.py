@@ -46,7 +46,7 @@ def test_a_pit_is_found_and_boxed_on_a_longer_strip(model, seed):
 
 
 def test_more_suspicious_places_than_scouts_never_pass(model):
-    assert model.predict(strip(7)[0]).scores[-1] == 0
+    assert model.predict(strip(7)[0]).scores[3] == 0
     result = model.predict(strip(7, 6000, 36)[0])
-    assert result.scores[-1] > 0
+    assert result.scores[3] > 0
     assert result.verdict != "pass"

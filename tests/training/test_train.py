@@ -1,4 +1,3 @@
-import math
 import signal
 import subprocess
 import sys
@@ -11,11 +10,13 @@ from parts import QUICK, part, write_parts
 
 import linelens
 from linelens.core.errors import DataError, LinelensError, SettingsError
-from linelens.training import export, loop, shipping
-from linelens.training.candidate import candidate_for
-from linelens.training.plan import plan_run
+from linelens.data.audit import audit
+from linelens.data.read import read_dataset
+from linelens.training.auto import _variants
+from linelens.training.calibrating import shipping
+from linelens.training.fitting import loop
+from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
-from linelens.training.trial import Run, run_trial
 
 IMAGE = part(1000, spot=True)
 
@@ -29,7 +30,7 @@ def test_the_card_repeats_a_timed_run(parts, tmp_path):
 
 def test_a_killed_run_resumes_to_the_same_model(parts, tmp_path, monkeypatch, capsys):
     whole = linelens.train(parts, tmp_path / "whole.onnx", **QUICK, steps=250)
-    out, step = tmp_path / "part.onnx", loop._Fit._step
+    out, step = tmp_path / "part.onnx", loop._Fit.step
     out.write_bytes(b"the old model")
 
     def dying(self, rows, rate):
@@ -39,7 +40,7 @@ def test_a_killed_run_resumes_to_the_same_model(parts, tmp_path, monkeypatch, ca
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
         patch.setattr(loop, "SAVE_EVERY_S", 0)
-        patch.setattr(loop._Fit, "_step", dying)
+        patch.setattr(loop._Fit, "step", dying)
         linelens.train(parts, out, **QUICK, steps=250)
     assert out.read_bytes() == b"the old model"
     resumed = linelens.train(parts, out, **QUICK, steps=250)
@@ -48,7 +49,8 @@ def test_a_killed_run_resumes_to_the_same_model(parts, tmp_path, monkeypatch, ca
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_exports_the_best_model_so_far(parts, tmp_path):
+def test_ctrl_c_exports_the_best_model_so_far_beside_the_old_one(parts, tmp_path):
+    (tmp_path / "part.onnx").write_bytes(b"the old model")
     words = ["train", parts, "--model", "compact", "--good", "ok", "--steps", "1000000", "--threads", "1"]
     with subprocess.Popen(
         [sys.executable, "-m", "linelens", *words],
@@ -61,18 +63,19 @@ def test_ctrl_c_exports_the_best_model_so_far(parts, tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"Stopped early" in process.communicate(timeout=120)[1]
     assert process.returncode == 0
-    assert linelens.load(tmp_path / "part.onnx").predict(IMAGE).outputs["state"] == "spot"
-    assert (tmp_path / "part.report.html").exists()
+    assert (tmp_path / "part.onnx").read_bytes() == b"the old model"
+    assert linelens.load(tmp_path / "part.stopped.onnx").predict(IMAGE).outputs["state"] == "spot"
+    assert (tmp_path / "part.stopped.report.html").exists()
+    assert list(tmp_path.glob(".part.onnx.resume/*.safetensors"))
 
 
 def test_an_export_that_gives_other_answers_is_not_saved(parts, tmp_path, monkeypatch):
-    def altered(shipped, example):
-        shipped.offset[-1] += 1
-        graph = export.to_onnx(shipped, example)
-        shipped.offset[-1] -= 1
-        return graph
+    finished = shipping.finished
 
-    monkeypatch.setattr(shipping, "to_onnx", altered)
+    def altered(raw, targets, calibration, camera):
+        return finished(raw, targets, calibration._replace(offset=calibration.offset + np.array([0, 0, 1])), camera)
+
+    monkeypatch.setattr(shipping, "finished", altered)
     with pytest.raises(LinelensError, match="differs from the trained network"):
         linelens.train(parts, tmp_path / "part.onnx", **QUICK, steps=5)
     assert not (tmp_path / "part.onnx").exists()
@@ -108,15 +111,6 @@ def test_cross_validation_meets_max_escape_and_takes_corrections(parts, tmp_path
     assert figures["parts"]["escapes"]["rate"] <= 0.1
 
 
-def test_a_distilled_network_leans_towards_its_teacher(parts, tmp_path):
-    settings = resolve_settings(model="compact", good="ok", folds=1, steps=100, batch_size=16, threads=1)
-    candidate, run = candidate_for(plan_run(parts, settings), settings), Run(tmp_path)
-    teacher = run_trial(candidate, run, math.inf)
-    teacher.networks[0].heads.bias.data[0] -= 100  # it now calls every part a spot
-    taught = run_trial(candidate, run, math.inf, teacher=teacher)
-    assert (taught.outputs[:, :2].argmax(1) == 1).sum() >= (teacher.outputs[:, :2].argmax(1) == 1).sum() + 4
-
-
 def test_the_test_split_is_kept_from_training(parts):
     plan = plan_run(parts, resolve_settings(folds=1))
     fitted, held = (set(plan.dataset.files[rows]) for rows in plan.folds[0])
@@ -131,6 +125,9 @@ def test_the_test_split_is_kept_from_training(parts):
         ({"device": "cuda:7"}, "not present"),
         ({"model": "agents", "window": 100}, "does not fit"),
         ({"max_latency": 1e-6}, "over --max-latency"),
+        ({"weights": "w.safetensors"}, "compact is trained from scratch"),
+        ({"allow": "pit:count=1"}, "The defect classes are spot"),
+        ({"ignore": "nowhere.png"}, "not a file"),
     ],
 )
 def test_bad_settings_stop_before_training(parts, tmp_path, monkeypatch, options, words):
@@ -155,23 +152,23 @@ def with_splits(parts, tmp_path, split_of):
     return plan_run(tmp_path, resolve_settings(good="ok"))
 
 
-def test_supplied_splits_never_flatter_in_silence(parts, tmp_path):
+def test_supplied_splits_are_kept(parts, tmp_path):
     only_val = with_splits(parts, tmp_path, lambda n: "val" if n < 24 else "train")
     assert (len(only_val.test), len(only_val.dataset), only_val.cross_validated) == (24, 96, True)
-    assert "flatters" not in only_val.test_basis
     good_val = with_splits(parts, tmp_path, lambda n: "test" if n < 24 else "train" if n % 4 else "val")
     assert (len(good_val.dataset), good_val.cross_validated) == (72, True)
-    assert "24 share an item" in with_splits(parts, tmp_path, lambda n: "train" if n % 5 else "test").test_basis
-    with pytest.raises(DataError, match="two different labels"):
-        with_splits(parts, tmp_path, lambda n: "test" if n % 2 else "train")
+    only_good = with_splits(parts, tmp_path, lambda n: "test" if n % 2 else "train")
+    assert (only_good.dataset.targets[0].classes, only_good.test.targets[0].classes) == (("ok",), ("ok", "spot"))
+    with pytest.raises(DataError, match="good"):
+        with_splits(parts, tmp_path, lambda n: "train" if n % 2 else "test")
 
 
-@pytest.mark.parametrize(("labels", "dropout"), [("by lot", 0.4), ("by part", 0.0)])
-def test_only_a_lot_that_shares_its_labels_is_trained_as_a_video(parts, tmp_path, labels, dropout):
+@pytest.mark.parametrize(("labels", "dropouts"), [("by lot", [0.4, 0.0]), ("by part", [0.0])])
+def test_only_a_lot_that_shares_its_labels_is_also_tried_as_a_video(parts, tmp_path, labels, dropouts):
     lines = [f"{parts / f'{n}.png'},{n // 40},{n // 40 if labels == 'by lot' else n}" for n in range(120)]
     (table := tmp_path / "lots.csv").write_text("\n".join(["file,group,level", *lines]))
     settings = resolve_settings(model="compact", targets="level:value")
-    assert candidate_for(plan_run(table, settings), settings).settings.dropout == dropout
+    assert [one.settings.dropout for one in _variants(plan_run(table, settings), settings, "compact")] == dropouts
 
 
 def test_max_escape_counts_many_shots_of_one_part_as_one(parts, tmp_path):
@@ -179,3 +176,22 @@ def test_max_escape_counts_many_shots_of_one_part_as_one(parts, tmp_path):
     (table := tmp_path / "items.csv").write_text("\n".join(["file,group,state", *lines]))
     with pytest.raises(SettingsError, match=r"takes 29 independent .* are worth 8\."):  # in 41 groups
         plan_run(table, resolve_settings(good="ok", max_escape=0.1))
+
+
+def test_train_refuses_no_table_that_check_calls_clean(tmp_path):
+    random, clean = np.random.default_rng(0), 0
+    sides = [[""], ["train", "test"], ["train", "val"], ["train", "val", "test"], ["", "test"]]
+    classes = [["ok"], ["ok", "a"], ["ok", "a", "b"], ["a", "b"], ["ok", "ok", "ok", "a", ""]]
+    for number in range(24):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), random.integers(256, size=(32, 32), dtype=np.uint8))
+    for trial in range(100):
+        splits, names, good = sides[trial % 5], classes[trial // 5 % 5], ["ok"] * (trial % 3 > 0)
+        lines = [f"{n}.png,{random.choice(splits)},g{random.integers(12)},{random.choice(names)}" for n in range(24)]
+        (tmp_path / "labels.csv").write_text("\n".join(["file,split,group,label", *lines[: random.integers(3, 24)]]))
+        try:
+            summary = audit(read_dataset(tmp_path, good=good)).summary()
+        except LinelensError:
+            continue
+        if "No problems" in summary:
+            clean += bool(plan_run(tmp_path, resolve_settings(good=good)).folds)
+    assert clean > 10

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from linelens.cli import options
+from linelens.cli.evaluate import Encoding
 from linelens.cli.output import show
 from linelens.core.errors import needs_extra
 
@@ -24,6 +25,7 @@ def compare(
     limit: options.Limit = None,
     targets: options.Targets = None,
     group: options.Group = None,
+    encoding: Encoding = None,
     config: options.Config = None,
     roi: options.Roi = None,
     size: options.Size = None,

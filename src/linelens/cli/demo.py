@@ -24,7 +24,10 @@ def _command(*words: str | Path) -> str:
 
 
 def demo(
-    kind: Annotated[Literal["weld", "casting"], typer.Argument(help="Weld videos, or images of castings.")] = "weld",
+    kind: Annotated[
+        Literal["good", "casting", "weld"] | None,
+        typer.Argument(help="Good castings alone, labelled castings, or weld videos.  [default: weld, then good]"),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="DIR", help="The folder to work in.  [default: demo-KIND]")
     ] = None,
@@ -35,13 +38,17 @@ def demo(
     with needs_extra("train"):
         import torch  # noqa: F401 - find out now, not after drawing
 
+    for one in [kind] if kind else ["weld", "good"]:
+        _run(one, out or Path(f"demo-{one}"), minutes, threads)
+
+
+def _run(kind: str, out: Path, minutes: float, threads: int | None) -> None:
     import linelens
     from linelens.data.demo import draw_demo
     from linelens.evaluation.wording import conclusion
     from linelens.frames.sources import find_files
     from linelens.runtime.listing import Listing
 
-    out = out or Path(f"demo-{kind}")
     data, model, verdicts = out / f"{kind}-data", out / f"{kind}.onnx", out / f"{kind}-verdicts.csv"
     mark, test = data / _MARK, data / "test"
     if not mark.exists() and (taken := next(filter(Path.exists, (data, model, verdicts)), None)):
@@ -49,13 +56,11 @@ def demo(
     data.mkdir(parents=True, exist_ok=True)
     mark.touch()
 
-    say(f"1/4  Drawing simulated {kind}s in {data}")
+    say(f"1/4  Drawing simulated {'welds' if kind == 'weld' else 'castings'} in {data}")
     draw_demo(kind, data)
-    say(
-        "\n2/4  "
-        + _command("train", data, "-o", model, "--good", "ok", "--model", "compact", "--minutes", f"{minutes:g}")
-    )
-    trained = linelens.train(data, out=model, model="compact", good="ok", minutes=minutes, threads=threads)
+    network = "auto" if kind == "good" else "compact"
+    say("\n2/4  " + _command("train", data, "-o", model, "--good", "ok", "--model", network, "--minutes", str(minutes)))
+    trained = linelens.train(data, out=model, model=network, good="ok", minutes=minutes, threads=threads)
     say("\n3/4  " + _command("evaluate", model, data))
     show(line + "\n" for line in conclusion(linelens.evaluate(trained, data)))
     per: Literal["frame", "file"] = "file" if kind == "weld" else "frame"

@@ -17,10 +17,13 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
     model = load(model_file, threads=1)
     if as_json:
         card = msgspec.json.decode(msgspec.json.encode(model.card))
-        del card["fingerprints"]
+        for bulky in ("fingerprints", "test_fingerprints", "ignored"):
+            del card[bulky]
+        card["held_out"].pop("npz", None)
         show_json(card | {"training_images": len(model.card.fingerprints) // 8, "checksum": model.checksum})
         return
     facts = [list(fact) for fact in describe(model).items()]
+    facts += [["Adjusted", f"{change.time} by {change.user}: {change.note}"] for change in model.card.changes]
     if figures := model.card.results.get("evaluation"):
         scores = msgspec.convert(figures, Scores)
         facts += [["", ""], ["Tested on", figures["basis"]]]

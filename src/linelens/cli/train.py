@@ -5,8 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from linelens.cli.evaluate import Encoding
 from linelens.cli.options import (
     Assignments,
+    Bayer,
     Cluster,
     Config,
     Epochs,
@@ -26,15 +28,25 @@ from linelens.core.errors import needs_extra
 
 def train(
     data: Annotated[
-        list[Path], Argument(metavar="DATA", help="A folder of class folders, or a label table; or several.")
+        list[Path],
+        Argument(metavar="DATA", help="One or more folders of images, or label tables."),
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The model file to write.")] = Path("part.onnx"),
     model: Annotated[
         str | None,
-        Option(metavar="NAME", help="trimmed, compact, scouts, agents or a timm name.  [default: auto]"),
+        Option(metavar="NAME", help="patches, compact, trimmed, scouts, agents or a timm name.  [default: auto]"),
     ] = None,
     good: Good = None,
+    all_good: Annotated[bool | None, Option("--all-good", help="Every image shows a good part.")] = None,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Keep this model's settings, rules and split.")
+    ] = None,
     limit: Limit = None,
+    allow: Annotated[
+        list[str] | None, Option(metavar="CLASS:KEY=MAX", help="Let findings pass up to a count, length or area.")
+    ] = None,
+    mm_per_pixel: Annotated[float | None, Option(metavar="F", help="The side of a pixel, for sizes in mm.")] = None,
+    ignore: Annotated[Path | None, Option(metavar="MASK.png", help="White where the model must not look.")] = None,
     targets: Targets = None,
     group: Group = None,
     recipe: Recipe = None,
@@ -45,6 +57,8 @@ def train(
     roi: Roi = None,
     size: Size = None,
     bit_depth: Annotated[int | None, Option(metavar="BITS", help="The bits that 16-bit files really use.")] = None,
+    bayer: Bayer = None,
+    encoding: Encoding = None,
     balance: Annotated[
         str | None, Option(metavar="A|pso", help="Weigh the class loss by 10^A, or search for A.")
     ] = None,

@@ -13,16 +13,17 @@ from linelens.frames.opencv import opencv
 cv2 = opencv()
 CASTING_SIDE = 160
 CASTINGS_PER_CLASS = {"train": 300, "val": 100, "test": 60}
+GOOD_CASTINGS = {("train", "ok"): 80, ("test", "ok"): 30, ("test", "defect"): 30}
 WELD_HW = (192, 96)
 WELDS = {"train": 40, "test": 8}
 WELD_FRAMES, WELD_FPS = 30, 500
 
 
 def draw_demo(kind: str, folder: Path, seed: int = 0) -> Path:
-    """Draw the `weld` or `casting` set into `folder`, and return that. The same seed gives the same files."""
-    painters = {"casting": _castings, "weld": _welds}
+    """Draw the `good`, `casting` or `weld` set into `folder`, and return that. The same seed gives the same files."""
+    painters = {"good": _good_castings, "casting": _castings, "weld": _welds}
     if kind not in painters:
-        raise SettingsError(f"There is no {kind!r} demo: choose weld or casting.")
+        raise SettingsError(f"There is no {kind!r} demo: choose good, casting or weld.")
     folder.mkdir(parents=True, exist_ok=True)
     painters[kind](folder, np.random.default_rng(seed))
     return folder
@@ -43,13 +44,23 @@ def _exposed(scene: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (scene + 2 * random.standard_normal(scene.shape, np.float32)).clip(0, 255).astype(np.uint8)
 
 
+def _write_castings(folder: Path, count: int, random: np.random.Generator) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(1, count + 1):
+        jpeg = encode(_casting(random, folder.name == "defect"), ".jpg")
+        (folder / f"{folder.name}_{number:03}.jpg").write_bytes(jpeg)
+
+
 def _castings(folder: Path, random: np.random.Generator) -> None:
     for split, count in CASTINGS_PER_CLASS.items():
         for label in ("ok", "defect"):
-            (folder / split / label).mkdir(parents=True, exist_ok=True)
-            for number in range(1, count + 1):
-                jpeg = encode(_casting(random, label == "defect"), ".jpg")
-                (folder / split / label / f"{label}_{number:03}.jpg").write_bytes(jpeg)
+            _write_castings(folder / split / label, count, random)
+
+
+def _good_castings(folder: Path, random: np.random.Generator) -> None:
+    """Only the test holds defects."""
+    for (split, label), count in GOOD_CASTINGS.items():
+        _write_castings(folder / split / label, count, random)
 
 
 def _casting(random: np.random.Generator, defective: bool) -> np.ndarray:

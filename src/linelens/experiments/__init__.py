@@ -1,1 +1,1 @@
-"""Comparisons, sweeps, classical baselines and the automatic choice of model."""
+"""Comparisons, sweeps and classical baselines."""

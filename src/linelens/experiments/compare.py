@@ -1,5 +1,6 @@
 """`compare`: train several models or settings on one split, then time them, and write a table and a page."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,19 @@ import msgspec
 from linelens.core.console import say
 from linelens.core.errors import LinelensError, SettingsError
 from linelens.core.files import StrPath, check_output
-from linelens.core.targets import Target
-from linelens.experiments.comparison import Comparison, Entry
+from linelens.core.targets import can_pass
+from linelens.experiments.comparison import ComparedRow, Comparison
 from linelens.experiments.rows import Outcome, RowJob, run_row
-from linelens.experiments.split import fix_split
+from linelens.experiments.split import describe_split, shared_plan
 from linelens.experiments.tables import BASELINES, PAPER_NOTES, Row, table_rows
 from linelens.jobs import run_jobs
 from linelens.runtime.model import load
-from linelens.training.candidate import candidate_for
-from linelens.training.latency import judging_ms
-from linelens.training.plan import Plan, plan_run
+from linelens.training.calibrating.latency import judging_ms
+from linelens.training.fitting.defaults import candidate_for
+from linelens.training.planning.plan import Plan
 from linelens.training.settings import Settings, resolve_settings
 
-_DATA_SETTINGS = ("targets", "group", "good", "limit", "split", "folds")
+_DATA_SETTINGS = ("targets", "group", "good", "limit", "all_good", "encoding", "bayer", "split", "folds")
 _TIMING_S = 0.5
 
 
@@ -44,22 +45,24 @@ def compare(
     """
     shared = resolve_settings(config, recipe=recipe, **settings)
     models = [name.strip() for name in (models.split(",") if isinstance(models, str) else models) if name.strip()]
-    plan = plan_run(data, msgspec.structs.replace(shared, folds=1, max_escape=None))
+    # The pool's own settings are left out, so that a run resumes with other ones.
+    splitting, source = msgspec.structs.replace(shared, threads=None, cluster=None), str(Path(data).absolute())
+    plan = shared_plan.__wrapped__(source, splitting, "")
     rows = table_rows(plan.dataset.targets, models, [sweep] if isinstance(sweep, str) else sweep, shared.recipe)
-    chosen = _chosen(shared, settings)
-    options = [_options(row, plan, chosen) for row in rows]
+    chosen, out = _chosen(shared, settings), Path(out).absolute()
+    key = hashlib.sha256(plan.key.encode() + plan.audit.fingerprints.tobytes() + plan.audit.dataset.labels.tobytes())
+    jobs = [
+        RowJob(row.name, source, splitting, key.hexdigest(), out / "models", *_own(row, plan, chosen)) for row in rows
+    ]
 
-    out = Path(out).absolute()
-    outputs = [out / name for name in ("comparison.csv", "comparison.html", ".work/split.csv")]
-    csv_path, page_path, table = (check_output(path, [plan.dataset.source]) for path in outputs)
-    split = fix_split(plan, shared, table)
-    say(f"Comparing {', '.join(row.name for row in rows)}.\n{split.description}")
-    jobs = [RowJob(row.name, table, split.key, out / "models", own) for row, own in zip(rows, options, strict=True)]
-    journal, workers = table.with_name("journal.jsonl"), 1 if workers is None else workers
+    outputs = [out / name for name in ("comparison.csv", "comparison.html", ".work/journal.jsonl")]
+    csv_path, page_path, journal = (check_output(path, [plan.dataset.source]) for path in outputs)
+    description, workers = describe_split(plan, shared), 1 if workers is None else workers
+    say(f"Comparing {', '.join(row.name for row in rows)}.\n{description}")
     answers = list(run_jobs(run_row, jobs, journal=journal, workers=workers, cluster=cluster or shared.cluster))
 
-    entries = [_entry(row, job, answer, plan) for row, job, answer in zip(rows, jobs, answers, strict=True)]
-    notes = [split.description, *filter(None, [PAPER_NOTES.get(shared.recipe or "")])]
+    entries = [_compared(row, job, answer, plan) for row, job, answer in zip(rows, jobs, answers, strict=True)]
+    notes = [description, *filter(None, [PAPER_NOTES.get(shared.recipe or "")])]
     comparison = Comparison(str(data), plan.dataset.targets, entries, chosen, notes)
     comparison.write_csv(csv_path)
     comparison.write_page(page_path)
@@ -74,37 +77,23 @@ def _chosen(shared: Settings, given: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values if value != usual[key] or given.get(key) is not None}
 
 
-def _options(row: Row, plan: Plan, chosen: dict[str, Any]) -> dict[str, Any]:
-    """A row's arguments to `train`, checked now and not after hours of other rows."""
+def _own(row: Row, plan: Plan, chosen: dict[str, Any]) -> tuple[tuple[str, ...], Settings]:
+    """A row's targets and settings, checked now and not after hours of other rows."""
     if fixed := set(row.settings) & set(_DATA_SETTINGS):
         raise SettingsError(f"--sweep cannot vary {fixed.pop()}: every row must have the same data and split.")
-    options = row.defaults | chosen | row.settings | _rules(row.own(plan.dataset.targets))
-    for key in ("group", "cluster", *(() if options["good"] else ["max_escape"])):
-        options.pop(key, None)
-    settings = resolve_settings(**options)
+    targets, options = row.own(plan.dataset.targets), row.defaults | chosen | row.settings | {"cluster": None}
+    settings = resolve_settings(**options | ({} if can_pass(targets) else {"max_escape": None}))
     if settings.model not in ("auto", *BASELINES):
         candidate_for(plan, settings)
-    return options
+    return tuple(target.name for target in targets), settings
 
 
-def _rules(targets: Sequence[Target]) -> dict[str, Any]:
-    def end(limit: float | None) -> str:
-        return "" if limit is None else str(limit)
-
-    return {
-        "targets": [f"{target.name}:{'class' if target.is_class else 'value'}" for target in targets],
-        "good": [f"{target.name}={name}" for target in targets for name in target.good],
-        "limit": [f"{target.name}={end(target.low)}:{end(target.high)}" for target in targets if target.has_limit],
-        "folds": 1,
-    }
-
-
-def _entry(row: Row, job: RowJob, answer: Any, plan: Plan) -> Entry:
+def _compared(row: Row, job: RowJob, answer: Any, plan: Plan) -> ComparedRow:
     """Networks are timed here, one at a time, when no training competes for the cores."""
     if isinstance(answer, LinelensError):
-        return Entry(row, None, error=str(answer))
+        return ComparedRow(row, None, error=str(answer))
     outcome = msgspec.convert(answer, Outcome)
     if not job.model_file.exists():
-        return Entry(row, outcome)
+        return ComparedRow(row, outcome)
     outcome.latency_ms = judging_ms(load(job.model_file, threads=1), plan.dataset, _TIMING_S)
-    return Entry(row, outcome, f"models/{job.model_file.name}")
+    return ComparedRow(row, outcome, f"models/{job.model_file.name}")

@@ -22,7 +22,7 @@ _SETTINGS_OF_AGENTS = ("agents", "moves", "window", "trajectories", "estimator")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ComparedRow:
     row: Row
     outcome: Outcome | None
     model_file: str = ""
@@ -83,7 +83,7 @@ def _cell(value: Any) -> Cell:
 class Comparison:
     data: str
     targets: tuple[Target, ...]
-    entries: list[Entry]
+    entries: list[ComparedRow]
     chosen: dict[str, Any]
     """The settings that the user gave."""
     notes: list[str]

@@ -9,31 +9,39 @@ import msgspec
 import numpy as np
 import torch
 
-import linelens
 from linelens.core.console import say
 from linelens.core.errors import LinelensError
+from linelens.core.files import check_output
 from linelens.core.targets import Target
 from linelens.data.pixels import load_pixels
 from linelens.evaluation.charts import thinned
-from linelens.evaluation.evaluate import evaluate_path
 from linelens.evaluation.scores import Scores
 from linelens.evaluation.scoring import Evaluation, score
 from linelens.experiments.baselines import Baseline, feature_size
+from linelens.experiments.split import row_plan, shared_plan
 from linelens.experiments.tables import BASELINES
 from linelens.jobs.journal import job_key
 from linelens.runtime.card import Card
 from linelens.runtime.timing import latencies_ms
-from linelens.training.plan import plan_run
-from linelens.training.settings import resolve_settings
+from linelens.training.planning.plan import Plan
+from linelens.training.settings import Settings
+from linelens.training.train import check_settings, train_planned
 
 
 class RowJob(msgspec.Struct, frozen=True):
     name: str
-    table: Path
+    data: str
+    shared: Settings
+    """They decide the split."""
     data_key: str
+    """Changes whenever an image, a label or the split does."""
     folder: Path
-    options: dict[str, Any]
-    """As for `linelens.train`."""
+    targets: tuple[str, ...]
+    settings: Settings
+
+    @property
+    def plan(self) -> Plan:
+        return row_plan(shared_plan(self.data, self.shared, self.data_key), self.targets, self.settings)
 
     @property
     def model_file(self) -> Path:
@@ -59,7 +67,7 @@ def run_row(job: RowJob) -> Outcome | LinelensError:
     """An error is returned, not raised, so that the other rows go on."""
     say(f"\n== {job.name}")
     try:
-        return _baseline(job) if job.options.get("model") in BASELINES else _network(job)
+        return _baseline(job) if job.settings.model in BASELINES else _network(job)
     except LinelensError as error:
         say(f"{job.name} failed: {error}")
         return error
@@ -67,28 +75,27 @@ def run_row(job: RowJob) -> Outcome | LinelensError:
 
 def _network(job: RowJob) -> Outcome:
     # The pool has already shared out the cores. Leaving their number out of the job lets it change on a restart.
-    options = {"threads": torch.get_num_threads()} | job.options
-    model = linelens.train(job.table, job.model_file, report=False, **options)
+    settings = msgspec.structs.replace(job.settings, threads=job.settings.threads or torch.get_num_threads())
+    check_settings(settings)
+    model, evaluation = train_planned(job.plan, settings, check_output(job.model_file), time.monotonic())
     results = model.card.results
     if results["interrupted"]:
         raise KeyboardInterrupt
-    outcome = _outcome(evaluate_path(model, job.table), results["seconds"], model.card.settings)
+    outcome = _outcome(evaluation, results["seconds"], model.card.settings)
     outcome.curves, outcome.search = results["curves"], results["search"]
     return outcome
 
 
 def _baseline(job: RowJob) -> Outcome:
-    started, settings = time.monotonic(), resolve_settings(**job.options)
-    plan = plan_run(job.table, settings)
-    whole = plan.audit.dataset
-    tested = whole.splits == "test"
-    fitted, test = plan.dataset.take(plan.folds[0].fitted), whole.take(tested)
+    started, settings, plan = time.monotonic(), job.settings, job.plan
+    fitted, test = plan.dataset.take(plan.folds[0].fitted), plan.test
+    assert test
     view = msgspec.structs.replace(plan.view, size_hw=feature_size(settings.size or plan.crop_hw), channels=1)
-    targets = tuple(Target(target.name, target.classes) for target in whole.targets)
+    targets = tuple(Target(target.name, target.classes) for target in fitted.targets)
     baseline = Baseline(settings.model, targets, load_pixels(fitted, view), fitted.labels)
     seconds = time.monotonic() - started
     images = load_pixels(test, view)
-    known = np.isin(plan.audit.fingerprints[tested], plan.fingerprints)
+    known = np.isin(plan.audit.fingerprints[plan.test_rows], plan.fingerprints)
     evaluation = score(
         Card(network=settings.model, targets=targets, view=view), test, baseline.judge(images), known=known
     )

@@ -3,13 +3,13 @@
 From "Image Classification Method Based on Multi-Agent Reinforcement Learning for Defects Detection for Casting".
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from linelens.core.errors import SettingsError
-from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, defect_logit
+from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, defect_logit, good_and_bad
 from linelens.networks.policy import (
     fresh_share,
     others_mean,
@@ -75,11 +75,12 @@ class Agents(Network):
         alarm = None if own is None or joint is None else torch.minimum(own - self.calm, joint)
         return Answer(votes, walk.features.mean((1, 2)), windows=walk.windows(alarm))
 
-    def settle(self, good_images: Iterable[Tensor]) -> None:
+    def settle(self, batches: Sequence[Batch]) -> None:
         """Learn each agent's usual alarm. Only the mean of the votes is trained, so each has a level of its own."""
-        outputs = torch.cat([self._walk(images).outputs for images in good_images])
-        if (own := defect_logit(outputs, self.targets)) is not None:
-            self.calm.copy_(own.quantile(0.99, dim=0))
+        good = good_and_bad(torch.cat([batch.labels for batch in batches]), self.targets)[0]
+        own = defect_logit(torch.cat([self._walk(batch.images).outputs for batch in batches]), self.targets)
+        if own is not None and good.any():
+            self.calm.copy_(own[good].quantile(0.99, dim=0))
 
     def _walk(self, images: Tensor) -> Walk:
         return self.team(images, self.starts.expand(images.shape[0], -1, -1))

@@ -20,6 +20,8 @@ class Blueprint:
     channels: int
     size_hw: tuple[int, int]
     options: NetworkOptions
+    any_size: bool = False
+    """Whether `size_hw` is only typical."""
 
     @property
     def outputs(self) -> int:
@@ -30,13 +32,19 @@ class Answer(NamedTuple):
     outputs: Tensor
     """(B, K): class logits and standardised values, target after target."""
     features: Tensor
-    """(B, F): what the novelty check compares with the training images."""
+    """(B, F): what the camera check compares with the training images."""
     heat: Tensor | None = None
     """(B, K, h, w): evidence for each output."""
     windows: Tensor | None = None
     """(B, agents, steps, 5): x, y, width, height and the agent's own probability of a defect."""
     unvisited: Tensor | None = None
     """(B, 1): suspicious places that no scout could visit."""
+    anomaly: Tensor | None = None
+    """(B, 1), 0 or more: how unlike the good parts the worst place is. Calibration gives it its scale."""
+    anomaly_map: Tensor | None = None
+    """(B, h, w), on the same scale."""
+    opinions: Tensor | None = None
+    """(B, M, K): the outputs of the M heads of which `outputs` is a weighted sum."""
 
 
 class Batch(NamedTuple):
@@ -50,6 +58,10 @@ class Batch(NamedTuple):
     """(B, h, w, 1), 0 to 1: where the defects are. All zero on a bad part means not known."""
     uncut: Uncut | None = None
     """In training with overviews, this stands for the images, and `images` is empty."""
+    flawed: Tensor | None = None
+    """(n, h, w, C): more images, or overviews, of good parts. Synthetic flaws are drawn on them."""
+    flaw_masks: Tensor | None = None
+    """(n, h / 2, w / 2, 1), 0 or 1."""
 
 
 class Objective(Protocol):
@@ -63,12 +75,16 @@ class Network(nn.Module):
     overview_factor = 0
     """If not 0, `forward` also takes the images reduced by this factor, and accepts any size."""
     weights_licence = ""
+    learns_flaws = False
+    """Whether its batches must hold `flawed` images."""
     recordable = True
     """Whether a training step can be a CUDA graph: the same operations each time, with no copy to or from the CPU."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.targets = blueprint.targets
+        self.full_heat: dict[str, float] = {}
+        """By target, the heat that is drawn at full colour."""
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
         raise NotImplementedError
@@ -78,6 +94,9 @@ class Network(nn.Module):
 
     def look_at(self, masks: Tensor) -> None:
         """Before training, hear where defects tend to be: the mean mask (h, w)."""
+
+    def settle(self, batches: Sequence[Batch]) -> None:
+        """After training, see a sample of the training images, to set what gradients do not."""
 
 
 def planes(images: Tensor) -> Tensor:
@@ -114,6 +133,12 @@ def good_and_bad(labels: Tensor, targets: Sequence[Target]) -> tuple[Tensor, Ten
             passing = torch.stack([column == target.classes.index(name) for name in target.good]).any(0)
             good, bad = good & passing, bad | (~passing & ~column.isnan())
     return good, bad
+
+
+def is_normal(labels: Tensor, targets: Sequence[Target]) -> Tensor:
+    """Which rows show what an anomaly differs from: the good ones, or all if no class is called good."""
+    good = good_and_bad(labels, targets)[0]
+    return good if any(target.good for target in targets) else ~good
 
 
 def mask_loss(suspicion: Tensor, masks: Tensor, good: Tensor) -> Tensor:

@@ -3,6 +3,8 @@
 Widths are multiples of 16, which fill a CPU's vector registers; anything narrower costs the same time.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -35,6 +37,13 @@ def block(inputs: int, width: int, stride: int, dilation: int = 1) -> nn.Module:
     return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
 
+def centred(layers: nn.Module, input_hw: Sequence[int]) -> nn.Module:
+    """A block of stride 2 whose cells lie over the middle of their share of the image, not over its top left corner."""
+    layers.get_submodule("0").padding = (0, 0)  # type: ignore[assignment]
+    top, left = (side % 2 for side in input_hw)
+    return nn.Sequential(nn.ZeroPad2d((left, 1, top, 1)), layers)
+
+
 def build_compact(blueprint: Blueprint, blocks: int = 4) -> PooledNetwork:
     """At most `blocks` convolutions follow the stem; fewer give a finer heat map."""
     height, width = blueprint.size_hw
@@ -43,5 +52,10 @@ def build_compact(blueprint: Blueprint, blocks: int = 4) -> PooledNetwork:
     widths = [STEM_WIDTH, *(layer[0] for layer in layers)]
     # Just enough padding for the last patch to reach the image's edge.
     stem = Stem(blueprint.channels, STEM_WIDTH, ((-height % PATCH + 1) // 2, (-width % PATCH + 1) // 2))
-    body = nn.Sequential(stem, *(block(inputs, *layer) for inputs, layer in zip(widths, layers, strict=False)))
+    body, sides = nn.Sequential(stem), [-(-side // PATCH) for side in (height, width)]
+    for inputs, (outputs, stride) in zip(widths, layers, strict=False):
+        body.append(block(inputs, outputs, stride))
+        if len(body) > len(layers) and stride == 2:
+            body[-1] = centred(body[-1], sides)
+        sides = [-(-side // stride) for side in sides]
     return PooledNetwork(blueprint, body, widths[-1], taps=("0", "1", "2"))

@@ -10,17 +10,27 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 
 class NetworkOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str = "auto"
-    """`auto`, `compact`, `trimmed`, `agents`, `scouts`, `shufflenet_v2_x1_0` or the name of a timm backbone."""
+    """`auto`, `patches`, `compact`, `trimmed`, `agents`, `scouts`, `shufflenet_v2_x1_0` or a timm name."""
     pretrained: bool = True
     """Whether a backbone starts from ImageNet weights."""
     weights: str | None = None
     """A local .safetensors file to use instead of downloading those weights."""
+    body: Literal["small", "large"] | None = None
+    """The size of MobileNetV3 whose features the patch model remembers."""
+    tune: bool = True
+    """Give the patch model a second branch, tuned on crops of the labelled defects."""
+    learn_flaws: bool = True
+    """Teach the other families an anomaly check, on synthetic flaws."""
     tune_all: bool = False
     """Also train a pretrained backbone's first layers and wide depthwise filters, which nearly doubles the time."""
     pooling: Literal["mean", "mean+max"] | None = None
     """How a feature map is reduced. The maximum keeps a small defect from being averaged away."""
     dropout: Share | None = None
     """Dropout before the heads."""
+    refit_values: bool = True
+    """After training with dropout, which pulls values towards their mean, refit their slopes without it."""
+    signed_heat: bool = True
+    """Keep the sign of value heat maps, which Grad-CAM's ReLU would drop."""
     agents: Count | None = None
     """Agents or scouts per image (N)."""
     moves: Count | None = None

@@ -7,6 +7,7 @@ from linelens.networks.agents import Agents
 from linelens.networks.backbones import build_backbone
 from linelens.networks.base import Blueprint, Network
 from linelens.networks.compact import build_compact
+from linelens.networks.patches.network import PatchNetwork
 from linelens.networks.scouts import Scouts
 from linelens.networks.trimmed import build_trimmed
 
@@ -27,6 +28,9 @@ class Family(NamedTuple):
     """A smaller image is enlarged: pretrained filters expect coarser detail, and the last maps would have few cells."""
     fine_tunes: bool = False
     """Such a network is slow to train, and learns a small set by heart unless the camera is varied too."""
+    keeps_shapes: bool = False
+    """Whether it takes any size, so that images of mixed sizes need not be stretched to one."""
+    takes_weights: bool = True
 
 
 def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -> dict[str, Any]:
@@ -34,12 +38,27 @@ def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -
 
 
 FAMILIES = {
-    "compact": Family(build_compact, _schedule(150, 32, 3e-3, hard_repeats=30), 2, 200_000),
+    "patches": Family(
+        PatchNetwork,
+        _schedule(100, 12, 1e-3),
+        max_pixels=384 * 384,
+        steps=(1500, 12_000),
+        searches=True,
+        min_pixels=128 * 128,
+        fine_tunes=True,
+        keeps_shapes=True,
+    ),
+    "compact": Family(build_compact, _schedule(150, 32, 6e-3, hard_repeats=30), 2, 200_000, takes_weights=False),
     "trimmed": Family(
         build_trimmed, _schedule(15, 16, 1e-3), 1, 200_000, (1000, 6000), min_pixels=14_000, fine_tunes=True
     ),
     "agents": Family(
-        Agents, _schedule(60, 32, 3e-3, agents=12, moves=2, window=32, teacher=True), 2, 40_000, searches=True
+        Agents,
+        _schedule(60, 32, 3e-3, agents=12, moves=2, window=32, teacher=True),
+        reduction=2,
+        max_pixels=40_000,
+        searches=True,
+        takes_weights=False,
     ),
     "scouts": Family(Scouts, _schedule(30, 8, 4e-3, agents=16, moves=2, window=48), None, 0, (1000, 4000), True),
 }

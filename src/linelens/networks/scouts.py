@@ -22,6 +22,7 @@ from linelens.networks.base import (
     pooled_logit,
 )
 from linelens.networks.compact import PATCH
+from linelens.networks.flaw_head import FlawHead
 from linelens.networks.locators import build_locator
 from linelens.networks.policy import policy_loss, vote_gains, vote_loss
 from linelens.networks.team import FEATURES, Team, Walk
@@ -89,6 +90,8 @@ class Scouts(Network):
         self.survey, width = build_locator(blueprint, pixels / self.overview_factor**2)
         self.weights_licence = getattr(self.survey, "licence", "")
         self.suspect = nn.Conv2d(width, 1, 1)
+        self.learns_flaws = self.options.learn_flaws
+        self.flaws = FlawHead(width)
         columns = [(target, name) for target in self.targets for name in target.classes or ("",)]
         self.judged = nn.Buffer(torch.tensor([bool(target.good) for target, _ in columns]))
         self.bad = nn.Buffer(
@@ -98,11 +101,6 @@ class Scouts(Network):
         self.trust, self.usual = nn.Parameter(torch.tensor(0.3)), nn.Parameter(torch.tensor(0.2))
         self.team = Team(blueprint, local=True)
         self.hunch = nn.Linear(FEATURES, blueprint.outputs)  # used in training only
-
-    def _locate(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Defect log-odds (B, h, w) of the cells, and the overview's mean features."""
-        maps = self.survey(pixels)
-        return self.suspect(maps)[:, 0].float(), maps.float().mean((2, 3))
 
     def _visit(self, images: Tensor | Uncut, cells: Tensor, shift: Tensor | int = 0) -> Walk:
         starts = (cells * CELL + (CELL // 2 - shift)) * self.overview_factor
@@ -136,24 +134,27 @@ class Scouts(Network):
 
     def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
         assert overviews is not None
-        suspicion, features = self._locate(whole_cells(overviews))
+        maps = self.survey(whole_cells(overviews))
+        suspicion = self.suspect(maps)[:, 0].float()
         values, cells = peaks(suspicion, 2 * self.count)
         cells = cells[:, : self.count]
         walk = self._visit(images, cells)
         outputs = self._with_suspicion(walk, suspicion, cells)
-        return Answer(
+        answer = Answer(
             self._vote(outputs),
-            features,
+            maps.float().mean((2, 3)),
             windows=walk.windows(defect_logit(outputs, self.targets)),
             unvisited=(values[:, self.count :] > 0).float().sum(1, keepdim=True),
         )
+        return self.flaws.added_to(answer, maps) if self.learns_flaws else answer
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         assert batch.overviews is not None and batch.uncut
         # On a fixed grid, the locator would know each defect by its place in its cell, and overlook new ones.
         shift = torch.randint(CELL, (2,))
         pixels = whole_cells(batch.overviews, shift.tolist())
-        suspicion, _ = self._locate(pixels)
+        maps = self.survey(pixels)
+        suspicion = self.suspect(maps)[:, 0].float()
         good, bad = good_and_bad(batch.labels, self.targets)
         with torch.no_grad():
             masks = batch.masks
@@ -176,6 +177,9 @@ class Scouts(Network):
         alarm = defect_logit(outputs[:, :, 0], self.targets)
         if alarm is not None and batch.masks is not None:
             loss = loss + _start_loss(alarm, cells, drawn, good)
+        if batch.flawed is not None:
+            flawed_maps = self.survey(whole_cells(batch.flawed))
+            loss = loss + self.flaws.loss(maps, flawed_maps, batch, self.targets)
         return loss + mask_loss(suspicion, self._places(walk, cells, drawn, bad), good)
 
     @torch.no_grad()

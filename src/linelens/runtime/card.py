@@ -84,6 +84,8 @@ class Card(Struct, frozen=True, kw_only=True):
     """By defect class: the `count`, `length` and `area` up to which its findings may pass."""
     mm_per_pixel: float | None = None
     """The side of a source pixel. Without it, sizes are in pixels."""
+    ignored: bytes = b""
+    """A PNG of the crop, white where the graph blanks it. `train --from` reads it."""
     outline_findings: bool = False
     """Whether a finding is traced in the source pixels, rather than taken from its map."""
     unfit: str = ""

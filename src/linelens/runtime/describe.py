@@ -4,7 +4,6 @@ from linelens.core.layout import number
 from linelens.core.targets import Target
 from linelens.runtime.card import Band, Thresholds
 from linelens.runtime.model import Model
-from linelens.runtime.result import Result
 
 
 def _size(size_hw: tuple[int, int]) -> str:
@@ -16,6 +15,8 @@ def _target(target: Target, thresholds: Thresholds) -> str:
         classes = ", ".join(f"{name} (good)" if name in target.good else name for name in target.classes)
         if not target.good:
             return f"{classes}; only informs"
+        if len(target.good) == target.width:
+            return f"{classes}; learned from good parts alone"
         band = thresholds.bands.get(target.name, Band())
         return f"{classes}; passes at a risk below {band.pass_below:.3g}, rejects from {band.reject_from:.3g}"
     margin = number(thresholds.margins.get(target.name, 0.0))
@@ -33,17 +34,18 @@ def describe(model: Model) -> dict[str, str]:
     facts |= {
         "Images": f"{size}, {colour}, {depth}",
         "Crop": ",".join(map(str, view.roi_xywh)) + " (x, y, width, height)" if view.roi_xywh else "none",
-        "Network input": _size(view.size_hw) if view.size_hw else "full resolution",
+        "Network input": _size(view.size_hw) if view.size_hw else f"{view.scale:.0%} of each image's own size",
+        "Ignored": "the region of a mask" if card.ignored else "",
+        "Checks": ", ".join(dict.fromkeys(check.name for check in card.checks)),
+        "Scale": f"{card.mm_per_pixel:g} mm per pixel" if card.mm_per_pixel else "",
+        "Allowed": "; ".join(
+            f"{label} up to {key} {most:g}" for label, rule in card.allow.items() for key, most in rule.items()
+        ),
         "Video rule": f"{rule.min_run} bad frames in a row, or over {100 * rule.max_share:g}% of all frames",
         "Trained on": f"{len(card.fingerprints) // 8:,} images" if card.fingerprints else "",
+        "Trained at": card.trained_at,
         "Weights' licence": card.weights_licence,
         "Made with": ", ".join(f"{name} {version}" for name, version in card.versions.items()),
         "Checksum": model.checksum,
     }
     return {heading: fact for heading, fact in facts.items() if fact}
-
-
-def told(result: Result, target: str) -> str:
-    """One answer in a few characters: `ok (98%)`, or `2012`."""
-    answer = result.outputs[target]
-    return f"{answer} ({result.confidence[target]:.0%})" if isinstance(answer, str) else number(answer)

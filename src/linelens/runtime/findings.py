@@ -13,8 +13,10 @@ from linelens.runtime.result import ANOMALY, Finding, Result
 from linelens.runtime.verdicts import Judge
 
 SAW_DEFECT = 0.5
-"""A window whose probability of a defect is higher than this is a finding."""
+"""A place whose probability of a defect is higher than this is a finding."""
 WINDOW_CELL = 8
+ANOMALY_RISE = 0.15
+"""A strong anomaly disturbs the cells far around it, so its outline is drawn this far up its flanks."""
 
 
 class Finder:
@@ -98,10 +100,10 @@ class Finder:
     def _anomalies(self, cells: np.ndarray, known: list[Finding], crop: Box, pixels: np.ndarray) -> list[Finding]:
         """The places above 1, except those that a finding of a known class accounts for."""
         findings, cell = [], crop[2] / cells.shape[1]
-        for region in regions_above(cells, min(1.0, 0.95 * float(cells.max())), crop):
+        for region in regions_above(cells, min(1.0, 0.95 * float(cells.max())), crop, ANOMALY_RISE):
             left, top, right, bottom = _cells_of(region.box_xyxy, crop, cells.shape)
             unexplained = cells.copy()
-            for finding in known:
+            for finding in (finding for finding in known if finding.score > SAW_DEFECT):  # not a mere worst place
                 # A defect disturbs the cells around it too.
                 x0, y0, x1, y1 = _cells_of(finding.box_xyxy, crop, cells.shape)
                 unexplained[max(0, y0 - 2) : y1 + 2, max(0, x0 - 2) : x1 + 2] = 0
@@ -112,9 +114,11 @@ class Finder:
 
     def _findings(self, label: str, score: float, region: Region, pixels: np.ndarray, cell: float) -> list[Finding]:
         unit = self._card.mm_per_pixel or 1.0
+        # Only defects of a known class are counted.
+        marks = traced(region, pixels, cell, apart=label != ANOMALY) if self._card.outline_findings else [region]
         return [
             Finding(label, round(score, 4), one.box_xyxy, _short(one.area * unit * unit), _short(one.length * unit))
-            for one in (traced(region, pixels, cell) if self._card.outline_findings else [region])
+            for one in marks
         ]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from linelens.core.errors import ModelFileError
+from linelens.core.files import refuse_pipe
 from linelens.runtime.card import FORMAT_VERSION, Card
 from linelens.runtime.migration import from_format_1
 
@@ -60,7 +61,7 @@ def with_anomaly_threshold(graph: bytes, threshold: float) -> bytes:
 def read_bytes(path: Path) -> bytes:
     """The contents of what may be a model file."""
     try:
-        if path.stat().st_size >= 2**31:
+        if refuse_pipe(path).stat().st_size >= 2**31:
             raise ModelFileError(f"{path} is not a linelens model: it is larger than an ONNX file can be.")
         return path.read_bytes()
     except OSError as error:

@@ -43,23 +43,31 @@ def _blobs(inside: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray
         yield window, filled.view(bool) & inside[window], outline
 
 
-def regions_above(cells: np.ndarray, level: float, crop_xywh: Box) -> list[Region]:
-    """Where a map (h, w), spread evenly over the crop, is above `level`."""
+def regions_above(cells: np.ndarray, level: float, crop_xywh: Box, rise: float = 0.0) -> list[Region]:
+    """Where a map (h, w), spread evenly over the crop, is above `level`.
+
+    Each region is then cut down to where it has risen by the share `rise` of the way to its own peak.
+    """
     cv2 = opencv()
     fine = cv2.resize(cells, None, fx=SUBCELLS, fy=SUBCELLS, interpolation=cv2.INTER_LINEAR)
     middle = SUBCELLS // 2
     fine[middle::SUBCELLS, middle::SUBCELLS] = np.maximum(fine[middle::SUBCELLS, middle::SUBCELLS], cells)
     step, origin = np.array(crop_xywh[2:]) / fine.shape[::-1], np.array(crop_xywh[:2])
+    inside = fine > level
+    for window, own, _ in list(_blobs(inside)) if rise else ():
+        heights = fine[window][own]
+        inside[window][own] = heights >= level + rise * (heights.max() - level)
     return [
         _measured(float(fine[window][own].max()), outline, int(own.sum()), step, origin)
-        for window, own, outline in _blobs(fine > level)
+        for window, own, outline in _blobs(inside)
     ]
 
 
-def traced(region: Region, pixels: np.ndarray, cell: float) -> list[Region]:
+def traced(region: Region, pixels: np.ndarray, cell: float, *, apart: bool = True) -> list[Region]:
     """The marks that stand out from their ground within a region; the region itself if none does so clearly.
 
     A map's cells, `cell` source pixels wide, are too coarse to measure a scratch or to count pits that lie close.
+    Unless they are wanted `apart`, the marks make one region.
     """
     cv2, (left, top, right, bottom) = opencv(), region.box_xyxy
     reach = round(2 * cell)
@@ -72,19 +80,34 @@ def traced(region: Region, pixels: np.ndarray, cell: float) -> list[Region]:
     grey = np.ascontiguousarray(grey)
     ground = cv2.medianBlur(grey, min(2 * reach + 1, 63))
     relief = cv2.GaussianBlur(cv2.subtract(grey, ground, dtype=cv2.CV_32F), (3, 3), 0.7)
-    grain = 1.48 * float(np.median(np.abs(relief[::2, ::2]))) + 0.3
     near = round(cell / 2)
     core = np.zeros(grey.shape, bool)
     core[max(0, top - y - near) : bottom - y + near, max(0, left - x - near) : right - x + near] = True
+    # The product's own edges and highlights count as grain, so a mark is traced only on a quiet ground.
+    around = relief[::2, ::2] if core.mean() > 0.8 else relief[~core][::3]
+    grain = float(np.quantile(np.abs(around), 0.95)) / 2 + 0.3
     darkest, brightest = -float(relief[core].min()), float(relief[core].max())
     relief, contrast = (-relief, darkest) if darkest > brightest else (relief, brightest)
-    if contrast < LEAST_CONTRAST * grain:
+    # Where the ground itself changes, the mark may be only the edge of a wider defect.
+    if contrast < max(LEAST_CONTRAST * grain, 2.0 * np.ptp(ground[core])):
         return [region]
-    marks = []
-    for window, own, outline in _blobs(relief > max(0.4 * contrast, 2.5 * grain)):
-        if (relief[window][own & core[window]] > 0.7 * contrast).any():
-            marks.append(_measured(region.peak, outline, int(own.sum()), np.ones(2), np.array([x, y])))
-    return marks or [region]
+    marks = [
+        (outline, int(own.sum()))
+        for window, own, outline in _blobs(relief > max(0.4 * contrast, 2.5 * grain))
+        if (relief[window][own & core[window]] > 0.7 * contrast).any()
+    ]
+    if not marks:
+        return [region]
+
+    def measured(outline: np.ndarray, area: int) -> Region:
+        return _measured(region.peak, outline, area, np.ones(2), np.array([x, y]))
+
+    together = measured(np.concatenate([outline for outline, _ in marks]), sum(area for _, area in marks))
+    # Marks that leave much of the region unexplained are only the glints of a larger defect.
+    x0, y0, x1, y1 = together.box_xyxy
+    if overlap(region.box_xyxy, (x0 - reach, y0 - reach, x1 + reach, y1 + reach)) < 0.75:
+        return [region]
+    return [measured(*mark) for mark in marks] if apart else [together]
 
 
 def overlap(box: Box, other: Box) -> float:

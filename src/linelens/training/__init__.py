@@ -1,1 +1,1 @@
-"""Settings, recipes, the training loop, calibration and export."""
+"""Training: settings, planning, fitting, the choice of a model, and calibration."""

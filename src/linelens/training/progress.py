@@ -27,14 +27,18 @@ def progress_bar(title: str) -> Iterator[Update]:
     console = Console(stderr=True)
     columns = TextColumn(title, markup=False), BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
     with Progress(*columns, console=console, disable=not (title and console.is_terminal), refresh_per_second=2) as bar:
-        task, logged = bar.add_task(""), time.monotonic()
+        task, logged, start = bar.add_task(""), time.monotonic(), (0, 0.0)
 
         def update(step: int, total: int, point: dict[str, Any]) -> None:
-            nonlocal logged
+            nonlocal logged, start
+            start = start if start[0] else (step, time.monotonic())
             bar.update(task, completed=step, total=total, description=_figures(point))
             if title and not console.is_terminal and (step == total or time.monotonic() > logged + LOG_EVERY_S):
-                say(f"{title}  step {step}/{total}  {_figures(point)}  {bar.tasks[0].time_remaining or 0:.0f} s left")
-                logged = time.monotonic()
+                logged, (first, began) = time.monotonic(), start
+                left = (
+                    f"  {(total - step) * (logged - began) / (step - first):.0f} s left" if first < step < total else ""
+                )
+                say(f"{title}  step {step}/{total}  {_figures(point)}{left}")
 
         yield update
 

@@ -2,7 +2,17 @@
 
 from typing import Any
 
-_PLAIN = {"pretrained": False, "pooling": "mean", "schedule": "constant", "oversample": False, "folds": 1}
+_PLAIN = {
+    "pretrained": False,
+    "pooling": "mean",
+    "schedule": "constant",
+    "oversample": False,
+    "folds": 1,
+    "full_size": True,
+    "watch_epochs": True,
+    "refit_values": False,
+    "learn_flaws": False,
+}
 
 RECIPES: dict[str, dict[str, Any]] = {
     "weld-paper": _PLAIN

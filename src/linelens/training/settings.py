@@ -2,9 +2,7 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,6 +10,7 @@ from msgspec import Meta
 
 from linelens.core.errors import SettingsError, did_you_mean
 from linelens.core.files import StrPath
+from linelens.core.toml import read_toml
 from linelens.networks.options import Count, NetworkOptions, Share
 from linelens.training.recipes import RECIPES
 
@@ -31,22 +30,38 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     """The column whose equal values must stay on one side of a split."""
     good: tuple[str, ...] = ()
     """The classes that may pass, as `A,B` or `TARGET=A,B`."""
+    all_good: bool = False
+    """Every image shows a good part."""
+    encoding: str | None = None
+    """The code page of a table that is not UTF-8, such as `cp1252`."""
+    allow: tuple[str, ...] = ()
+    """Findings that may pass, as `CLASS:KEY=MAX,...` with the keys `count`, `length` and `area`."""
+    mm_per_pixel: Positive | None = None
+    """The side of a source pixel, so that findings are measured in millimetres."""
     limit: tuple[str, ...] = ()
     """Limits on values, as `TARGET=LOW:HIGH`; either end may be empty."""
     max_escape: Annotated[float, Meta(gt=0, lt=1)] | None = None
     """The share of bad parts that may pass, with 95% confidence."""
-    min_run: Count = 5
-    """Consecutive frames that decide a video's verdict."""
-    max_share: Share = 0.05
+    min_run: Count | None = None
+    """Consecutive frames that decide a video's verdict; by default, fitted to the good videos."""
+    max_share: Share | None = None
     """A larger share of a video's frames decides it too."""
     roi: tuple[Offset, Offset, Side, Side] | None = None
     """The crop, as X,Y,W,H in source pixels."""
+    ignore: str | None = None
+    """An image that is white over the region to leave out."""
     size: tuple[Side, Side] | None = None
     """The network's input, as HxW. Raise it if the smallest defect vanishes on resizing."""
+    scale: Annotated[float, Meta(gt=0, le=16)] | None = None
+    """The factor by which the patch model resizes images of mixed sizes."""
+    full_size: bool = False
+    """Without a `size`, use the images' own."""
     channels: Literal[1, 3] | None = None
     """1 turns colour into grey."""
     bit_depth: Annotated[int, Meta(ge=8, le=16)] | None = None
     """The bits that 16-bit files really use."""
+    bayer: str | None = None
+    """The pattern of raw Bayer frames: `rggb`, `bggr`, `grbg` or `gbrg`."""
     use_masks: bool = True
     """Learn where defects are from the masks, when there are any."""
     split: Literal["group", "frame"] = "group"
@@ -75,8 +90,8 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     """Show rare classes as often as common ones."""
     hard_repeats: Count | None = None
     """Show the images whose class is still hard to tell up to this many times as often."""
-    augment: Literal["safe", "no-flips", "weld-paper", "none"] = "safe"
-    """`safe` uses the flips, shifts and changes of light that leave these labels true."""
+    augment: Literal["safe", "strong", "no-flips", "weld-paper", "none"] | None = None
+    """`safe` uses the flips, shifts and changes of light that leave these labels true; `strong` doubles them."""
     value_loss: Literal["absolute", "squared"] | None = None
     """`absolute` is swayed less by wrong labels; `squared`, for videos and limits, heeds rare extremes."""
     balance: Annotated[float, Meta(ge=-6, le=6)] | Literal["pso"] = 0.0
@@ -89,8 +104,8 @@ class Settings(NetworkOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     """`training` scores a whole epoch on its own data, as the weld paper does."""
     teacher: bool | None = None
     """Guide agents by the heat maps of a quickly trained `compact` network, unless there are many masks."""
-    signed_heat: bool = True
-    """Keep the sign of value heat maps, which Grad-CAM's ReLU would drop."""
+    watch_epochs: bool = False
+    """Score the validation images after every epoch, however short."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     """Fixes the split, the augmentation and the initial weights."""
     device: str = "auto"
@@ -116,7 +131,7 @@ def _plain(key: str, value: Any) -> Any:
         return [part.strip() for part in re.split(_SEPARATORS[key], value)]
     if key == "balance" and re.fullmatch(r"[-+]?[\d.]+", value):
         return msgspec.convert(value, float, strict=False)
-    return [value] if key in ("good", "limit") else value
+    return [value] if key in ("good", "limit", "allow") else value
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -125,29 +140,25 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     for key, equals, _ in pairs:
         if not equals:
             raise SettingsError(f"--set takes KEY=VALUE, not {key!r}.")
-        if key.strip() in ("data", "out", "config", "report"):
+        if key.strip() in ("data", "out", "config", "report", "from", "start_from"):
             raise SettingsError(f"{key} is not a setting. See linelens train --help.")
     return {key.strip().replace("-", "_"): value for key, _, value in pairs}
 
 
-def _read_config(path: StrPath) -> dict[str, Any]:
-    try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"Cannot read the settings in {path}: {error}.") from error
+def resolve_settings(
+    config: StrPath | None = None, inherited: dict[str, Any] | None = None, /, **given: Any
+) -> Settings:
+    """Settings from options, which override a TOML file, which overrides its recipe and what is `inherited`.
 
-
-def resolve_settings(config: StrPath | None = None, **given: Any) -> Settings:
-    """Settings from options, which override a TOML file, which overrides its recipe. None means not given."""
-    chosen = (_read_config(config) if config else {}) | {
-        key: value for key, value in given.items() if value is not None
-    }
+    None means not given.
+    """
+    chosen = (read_toml(config) if config else {}) | {key: value for key, value in given.items() if value is not None}
     recipe = chosen.get("recipe")
     if recipe is not None and str(recipe) not in RECIPES:
         raise SettingsError(f"There is no recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
     values = {}
     kinds = {field.name: field.type for field in msgspec.structs.fields(Settings)}
-    for key, value in (RECIPES.get(str(recipe), {}) | chosen).items():
+    for key, value in ((inherited or {}) | RECIPES.get(str(recipe), {}) | chosen).items():
         if key not in kinds:
             raise SettingsError(f"There is no setting {key!r}.{did_you_mean(key, kinds)}")
         try:

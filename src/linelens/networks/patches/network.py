@@ -1,0 +1,101 @@
+"""The patch model as it is shipped: a frozen body, its memory and heads, and perhaps a tuned branch.
+
+The memory never sees a defect, so labelled defects of one kind cannot blind the model to another.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from linelens.core.targets import score_slices
+from linelens.networks.base import Answer, Blueprint, Network, planes
+from linelens.networks.patches.body import Body, sizes_at_hand
+from linelens.networks.patches.cells import defect_classes, located_column, resized, worst
+from linelens.networks.patches.memory import Memory
+from linelens.networks.patches.tuned import TunedBranch
+
+HIDDEN = 64
+CELL = 32
+LOG_ODDS_PER_ANOMALY = 10.0
+
+
+class Features(NamedTuple):
+    fine: Tensor
+    """(B, width, H / 16, W / 16): for small defects."""
+    coarse: Tensor
+    """(B, width, H / 32, W / 32): for wrong shapes and misplaced parts."""
+
+    def pooled(self) -> Tensor:
+        """(B, F): the means of both maps, then their maxima."""
+        return torch.cat([maps.mean((2, 3)) for maps in self] + [maps.amax((2, 3)) for maps in self], 1)
+
+
+def cell_head(width: int, classes: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(width, HIDDEN, 1), nn.ReLU(), nn.Conv2d(HIDDEN, classes, 1))
+
+
+class PatchNetwork(Network):
+    """Its outputs are a weighted sum of opinions: the scene's, the memory's, the worst cells' and the branch's."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.body = Body(blueprint, blueprint.options.body or sizes_at_hand(blueprint.options)[-1]).requires_grad_(
+            False
+        )
+        self.weights_licence, self.any_size = self.body.licence, blueprint.any_size
+        fine, coarse = sum(self.body.widths[:3]), sum(self.body.widths[2:])
+        self.memories = nn.ModuleList([Memory(fine), Memory(coarse)])
+        self.scene = nn.Linear(2 * (fine + coarse), blueprint.outputs)
+        self.scene_heat = nn.Conv2d(fine, blueprint.outputs, 1)
+        self.column = located_column(self.targets)
+        self.cells: nn.Module | None = None
+        self.branch: TunedBranch | None = None
+        if self.column is not None:
+            target, self.span = self.targets[self.column], score_slices(self.targets)[self.column]
+            self.cells, self.defects = cell_head(fine, target.width), nn.Buffer(defect_classes(target))
+            self.branch = TunedBranch(replace(blueprint, targets=(target,))) if blueprint.options.tune else None
+        opinions = 1 + 2 * bool(self.cells) + bool(self.branch)
+        self.trust = nn.Buffer(torch.ones(opinions, blueprint.outputs))
+        self.lean = nn.Buffer(torch.zeros(blueprint.outputs))
+
+    def fix_gates(self, pictures: Sequence[Tensor]) -> None:
+        """Before anything is fitted, from the planes of a few good images."""
+        for body in (module for module in self.modules() if isinstance(module, Body)):
+            body.fix_gates(pictures)
+
+    def features(self, pixels: Tensor) -> Features:
+        if self.any_size:  # a last row of cells that is partly empty would be unlike any other
+            size = [torch.sym_max((side + CELL // 2) // CELL, 2) * CELL for side in pixels.shape[2:]]
+            pixels = nn.functional.interpolate(pixels, size, mode="bilinear")
+        eighth, sixteenth, wider, last = self.body(pixels)
+        fine = torch.cat([nn.functional.avg_pool2d(eighth, 2, ceil_mode=True), sixteenth, wider], 1)
+        return Features(fine, torch.cat([nn.functional.avg_pool2d(wider, 2, ceil_mode=True), last], 1))
+
+    def anomaly(self, features: Features) -> tuple[Tensor, Tensor]:
+        """The score (B, 1) and its map (B, h, w). A typical training image scores 1."""
+        fine, coarse = (memory(maps) for memory, maps in zip(self.memories, features, strict=True))
+        return (worst(fine) + worst(coarse))[:, None], fine + resized(coarse[:, None], fine)[:, 0]
+
+    def forward(self, images: Tensor, overviews: Tensor | None = None) -> Answer:
+        pixels = planes(images)
+        features = self.features(pixels)
+        anomaly, anomaly_map = self.anomaly(features)
+        answer = Answer(0 * anomaly, features.fine.mean((2, 3)), anomaly=anomaly, anomaly_map=anomaly_map)
+        if self.scene.out_features == 1 and self.targets[0].is_class:  # good parts alone
+            return answer
+        opinions, heat = [self.scene(features.pooled())], self.scene_heat(features.fine)
+        if self.cells:
+            maps = [self.cells(features.fine) * self.defects] + ([self.branch.heat(pixels)] if self.branch else [])
+            unlike_good = LOG_ODDS_PER_ANOMALY * anomaly.clamp(min=0.5).log() * self.defects.flatten()
+            around = self.span.start, self.scene.out_features - self.span.stop
+            opinions += [nn.functional.pad(own, around) for own in (unlike_good, *map(worst, maps))]
+            heat = self._with_located(heat, maps[-1]) if any(around) else maps[-1]
+        stacked = torch.stack(opinions, 1)
+        return answer._replace(outputs=(stacked * self.trust).sum(1) + self.lean, heat=heat, opinions=stacked)
+
+    def _with_located(self, heat: Tensor, located: Tensor) -> Tensor:
+        heat = resized(heat, located)
+        return torch.cat([heat[:, : self.span.start], located, heat[:, self.span.stop :]], 1)

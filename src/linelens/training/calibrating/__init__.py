@@ -1,0 +1,1 @@
+"""From fitted networks to a model file whose thresholds and figures hold."""

@@ -1,0 +1,147 @@
+"""The patch model as a candidate."""
+
+import copy
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from linelens.data.pixels import load_class_maps, load_pixels
+from linelens.networks.base import Network, planes
+from linelens.networks.patches.cells import UNKNOWN
+from linelens.networks.patches.network import LOG_ODDS_PER_ANOMALY, PatchNetwork
+from linelens.training.fitting.answers import Answers
+from linelens.training.fitting.candidate import Candidate
+from linelens.training.fitting.devices import pick_device
+from linelens.training.fitting.examples import Pictures
+from linelens.training.fitting.loop import Lesson, Record, fit, seconds_per_step
+from linelens.training.fitting.patches.bank import Shot, features_of, fill_bank, remember
+from linelens.training.fitting.patches.crops import Crops
+from linelens.training.fitting.patches.heads import fit_cells, fit_scene, fit_trust, settle_scene_heat
+from linelens.training.run import Run
+
+GATE_IMAGES = 12
+
+
+@dataclass(eq=False)
+class PatchCandidate(Candidate):
+    """Its steps are those of the tuned branch."""
+
+    balances_losses = False
+    rolls_images = False  # each crop is cut at a place of its own
+
+    @property
+    def name(self) -> str:
+        kind = ", tuned" * bool(self._untrained.branch)
+        return "patches {}x{}, {}{}".format(*self.size_hw, self._untrained.body.size, kind)
+
+    @cached_property
+    def _untrained(self) -> PatchNetwork:
+        network, device = super().build(), pick_device(self.settings.device)
+        assert isinstance(network, PatchNetwork)
+        rows = np.flatnonzero(self.normal)
+        pictures = self.blanked(load_pixels(self.plan.dataset.take(rows[:: 1 + len(rows) // GATE_IMAGES]), self.view))
+        network.fix_gates([planes(torch.from_numpy(picture[None])) for picture in pictures])
+        return network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def build(self) -> PatchNetwork:
+        return copy.deepcopy(self._untrained)
+
+    def _masks(self) -> Pictures | None:
+        """Maps of places. A mask with no class, and a defect with no mask, are not known."""
+        dataset, column = self.plan.dataset, self._untrained.column
+        if column is None or column != dataset.shape_column:
+            return None
+        is_defect = np.append(self._untrained.defects.flatten().cpu().numpy() > 0, False)
+        maps = []
+        for places, image, label in zip(
+            load_class_maps(dataset, self.view, self.plan.audit.sizes_hw[self.plan.rows]),
+            self.images,
+            dataset.labels[:, column],
+            strict=True,
+        ):
+            if places is not None and is_defect[places[places > 0] - 1].any():
+                maps.append(np.where((places > 0) & ~is_defect[places - 1], 0, places)[..., None])
+            else:
+                blank = 0 if not np.isnan(label) and not is_defect[int(label)] else UNKNOWN
+                maps.append(np.broadcast_to(np.int16(blank), (*image.shape[:2], 1)))
+        return maps
+
+    @cached_property
+    def _bank(self) -> list[Shot]:
+        return fill_bank(self._untrained, self.examples, self.normal, self.freedoms, self.settings.seed)
+
+    def _frozen(self, rows: np.ndarray) -> PatchNetwork:
+        """A network whose memory and heads are fitted to `rows`."""
+        network, examples, fitted = self.build(), self.examples, set(rows.tolist())
+        shots = [shot for shot in self._bank if shot.row in fitted]
+        # A fold whose good parts are all held out has only its defects to remember.
+        good = [shot for shot in shots if self.normal[shot.row] and not shot.flipped] or shots
+        remember(network, [shot.features for shot in good], self.settings.seed)
+        own = [shot.row for shot in shots]
+        fit_scene(network, shots, examples.labels[own], examples.groups[own])
+        settle_scene_heat(network, shots)
+        if network.column is not None:
+            truth = examples.labels[own, network.column]
+            labelled = [shot for shot, label in zip(shots, truth, strict=True) if not np.isnan(label)]
+            fit_cells(network, labelled, truth[~np.isnan(truth)], self.settings.seed)
+        return network
+
+    @torch.no_grad()
+    def _first_guess(self, network: PatchNetwork, row: int) -> Tensor:
+        assert network.cells
+        features = features_of(network, self.images[row])
+        unlike_good = LOG_ODDS_PER_ANOMALY * network.anomaly(features)[1].clamp(min=0.1).log()
+        return network.cells(features.fine)[0] + unlike_good
+
+    def _tuning(self, network: PatchNetwork, rows: np.ndarray, **changes: Any) -> Lesson:
+        assert network.branch
+        examples, labels = self.examples, self.examples.labels[:, [network.column]]
+        crops = Crops(
+            *(network.branch.targets, examples.images, labels, examples.groups, None, examples.masks, examples.device),
+            branch=network.branch,
+            first_guess=partial(self._first_guess, network),
+        )
+        # Scoring whole images would cost more than the steps between two looks.
+        changes |= {"examples": crops, "validation": None}
+        return self.lesson(rows[~np.isnan(labels[rows, 0])], **changes)
+
+    def seconds_per_step(self) -> float:
+        network = self.build()
+        if not network.branch:
+            return 0.0
+        return seconds_per_step(network.branch, self._tuning(network, self.plan.folds[0].fitted))
+
+    def fit(
+        self, run: Run, rows: np.ndarray, stage: str, start: dict[str, Tensor] | None = None, **changes: Any
+    ) -> tuple[Network, Record]:
+        started = time.monotonic()
+        network, record = self._frozen(rows), Record()
+        if network.branch:
+            if start:
+                network.branch.load_state_dict(start)
+            lesson = self._tuning(network, rows, **self.resumable(run, stage), **changes)
+            if lesson.seconds is not None:
+                lesson = replace(lesson, seconds=lesson.seconds - (time.monotonic() - started))
+            record = fit(network.branch, lesson)
+        return network, record
+
+    def _tuned_part(self, network: Network) -> nn.Module:
+        return getattr(network, "branch", None) or nn.Identity()
+
+    def join(self, networks: list[Network], answers: Answers, labels: np.ndarray, groups: np.ndarray) -> None:
+        if "opinions" in answers:
+            trust, lean = fit_trust(self.targets, answers["opinions"], labels, groups)
+            answers.parts["outputs"] = list((answers["opinions"] * trust).sum(1) + lean)
+            for network in (*networks, self._untrained):
+                network.load_state_dict(
+                    {"trust": torch.from_numpy(trust), "lean": torch.from_numpy(lean)}, strict=False
+                )
+
+    def seconds_per_fit(self, deadline: float) -> float:
+        _ = self._bank  # only the first fit would pay for it
+        return super().seconds_per_fit(deadline)

@@ -1,0 +1,98 @@
+"""Chooses the patch model's body and input size, by how well its memory alone ranks defects over good parts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from msgspec import structs
+
+from linelens.data.pixels import load_pixels
+from linelens.frames.resize import resize
+from linelens.networks.patches.body import Size, sizes_at_hand
+from linelens.training.calibrating.latency import latency_ms
+from linelens.training.choice import acceptable, ranking_errors
+from linelens.training.fitting.defaults import candidate_for, sizing
+from linelens.training.fitting.flaws import flawed
+from linelens.training.fitting.patches.bank import features_of, remember
+from linelens.training.fitting.patches.candidate import PatchCandidate
+from linelens.training.planning.plan import Plan
+from linelens.training.settings import Settings
+
+
+class Rung(NamedTuple):
+    body: Size
+    side: int
+    """The input has at most as many pixels as a square of this side."""
+
+
+RUNGS = Rung("large", 384), Rung("large", 256), Rung("small", 384), Rung("small", 256)
+"""The reference, then ever faster ones."""
+FINER = Rung("large", 576)
+"""Tried on real defects only: synthetic ones always ask for more pixels."""
+REMEMBERED, GOOD, BAD = 80, 60, 80
+"""The images that each rung sees."""
+ENOUGH_DEFECTS = 20
+"""With fewer groups of real defects, synthetic ones decide."""
+LIKELY = 0.5
+"""Standard errors by which a faster rung must be within the tolerance. So few images could seldom make that sure."""
+FLAW_SHARES = 0.025, 0.2
+
+
+def _candidates(plan: Plan, settings: Settings, rungs: tuple[Rung, ...]) -> dict[Rung, PatchCandidate]:
+    """One for each different choice that the settings, the images and `--max-latency` leave."""
+    found: dict[Settings, tuple[Rung, PatchCandidate]] = {}
+    for rung in rungs:
+        if rung.body == (settings.body or rung.body) and rung.body in sizes_at_hand(settings):
+            own = structs.replace(settings, body=rung.body, **sizing(plan, settings, rung.side**2))
+            candidate = candidate_for(plan, own)
+            assert isinstance(candidate, PatchCandidate)
+            found.setdefault(own, (rung, candidate))
+    most = settings.max_latency
+    return {rung: candidate for rung, candidate in found.values() if not most or latency_ms(candidate) <= most}
+
+
+@torch.no_grad()
+def _scores(candidate: PatchCandidate, pictures: list[np.ndarray], source_scale: float, remembered: int) -> np.ndarray:
+    """The anomaly scores of all but the first pictures, which make the memory."""
+    network, view = candidate.build(), candidate.view
+    features = []
+    for picture in pictures:
+        height, width = (max(1, round(side * view.scale / source_scale)) for side in picture.shape[:2])
+        resized = resize(picture, view.size_hw or (height, width))
+        features.append(features_of(network, resized.reshape(*resized.shape[:2], -1)))
+    remember(network, features[:remembered], candidate.settings.seed)
+    return np.array([network.anomaly(own)[0].item() for own in features[remembered:]])
+
+
+def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | None, list[dict[str, Any]]]:
+    """The fastest that is shown to be no worse than the best, and a table. None if `--max-latency` allows none."""
+    normal, fold, groups = candidate_for(plan, settings).normal, plan.folds[0], plan.dataset.groups
+    random = np.random.default_rng(settings.seed)
+    known, good = (
+        random.permutation(rows[normal[rows]])[:most] for rows, most in zip(fold, (REMEMBERED, GOOD), strict=True)
+    )
+    bad = random.permutation(np.flatnonzero(~normal))[:BAD]
+    real = len(np.unique(groups[bad])) >= ENOUGH_DEFECTS
+    candidates = _candidates(plan, settings, (*RUNGS, FINER) if real else RUNGS)
+    if len(candidates) < 2 or not (len(known) and len(good)):
+        return next(iter(candidates.values()), None), []
+
+    finest = max(candidates.values(), key=lambda candidate: np.prod(candidate.size_hw))
+    bad = bad if real else np.resize(good, BAD)
+    pictures = list(finest.blanked(load_pixels(plan.dataset.take(np.concatenate([known, good, bad])), finest.view)))
+    if not real:
+        pictures[-BAD:] = [flawed(picture, random, FLAW_SHARES)[0] for picture in pictures[-BAD:]]
+    scores = [_scores(candidate, pictures, finest.view.scale, len(known)) for candidate in candidates.values()]
+    measured = [[ranking_errors(*np.split(own, [len(good)]))] for own in scores]
+    rungs = list(candidates)
+    chosen = max((rungs[place] for place in acceptable(measured, groups[bad], LIKELY)), key=(FINER, *RUNGS).index)
+    figure = "AUROC on " + ("defects" if real else "synthetic flaws")
+    rows = [
+        {
+            "features": "{} {}x{}".format(rung.body, *candidates[rung].size_hw),
+            figure: round(1 - float(own.shares.sum()), 3),
+        }
+        | {"chosen": "yes" * (rung == chosen)}
+        for rung, (own,) in zip(rungs, measured, strict=True)
+    ]
+    return candidates[chosen], rows

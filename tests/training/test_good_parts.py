@@ -1,0 +1,121 @@
+"""Models from good parts alone, and what later runs take over from them."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from parts import QUICK, part
+
+import linelens
+from linelens.training import train
+from linelens.training.planning.plan import plan_run
+from linelens.training.settings import resolve_settings
+
+SMALL = {"model": "patches", "body": "small", "threads": 1, "report": False}
+
+
+def stamped(seed, **more):
+    """A part with a date stamp in its corner, which differs on every part."""
+    image = part(seed, 20, side=96, **more)
+    return cv2.putText(image, str(seed % 97), (2, 16), cv2.FONT_HERSHEY_PLAIN, 1, 250)
+
+
+def write(folder, images):
+    folder.mkdir(parents=True)
+    for number, image in enumerate(images):
+        cv2.imwrite(str(folder / f"{number}.png"), image)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("good")
+    write(folder / "good", map(stamped, range(24)))
+    cv2.imwrite(str(folder / "stamp.png"), cv2.rectangle(np.zeros((96, 96), np.uint8), (0, 0), (26, 20), 255, -1))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    options = SMALL | {"all_good": True, "ignore": folder / "stamp.png", "mm_per_pixel": 0.1}
+    return linelens.train(folder / "good", folder / "part.onnx", **options)
+
+
+def test_new_good_parts_pass_even_when_moved(model):
+    moved = [np.roll(part(seed, 20, side=96), 5, 1) for seed in range(200, 220)]
+    assert sum(model.predict(stamped(seed)).verdict == "pass" for seed in range(100, 140)) >= 36
+    assert sum(model.predict(image).verdict == "pass" for image in moved) >= 18
+
+
+def test_an_unknown_defect_is_rejected_and_measured(model):
+    result = model.predict(cv2.line(stamped(100), (60, 84), (90, 84), 200, 2))
+    left, top, right, bottom = result.findings[0].box_xyxy
+    assert (result.verdict, result.check, result.anomaly > 1) == ("reject", "anomaly", True)
+    assert "unlike the good parts at x" in result.reason
+    assert 30 < left <= 60 and right >= 90 and 50 < top < 84 < bottom
+    assert 3 < result.findings[0].length < 7
+
+
+def test_the_ignored_region_is_never_seen(model):
+    image = stamped(100)
+    scribbled = cv2.rectangle(image.copy(), (2, 2), (22, 16), 0, -1)
+    assert model.predict(scribbled).scores == model.predict(image).scores
+
+
+def test_the_figures_say_that_escapes_are_unmeasured(model):
+    conclusion = " ".join(model.card.results["evaluation"]["conclusion"])
+    assert "24 good images" in conclusion and "unmeasured" in conclusion
+
+
+def test_a_later_run_keeps_the_rules_and_the_memory_and_learns_the_corrections(model, folder):
+    write(folder / "corrections" / "spot", (stamped(seed, spot=True) for seed in range(300, 305)))
+    data = [folder / "good", folder / "corrections"]
+    later = linelens.train(data, folder / "later.onnx", start_from=model.name, steps=30, threads=1, report=False)
+    assert (later.card.mm_per_pixel, later.card.ignored) == (0.1, model.card.ignored)
+    assert later.predict(stamped(400, spot=True)).outputs == {"label": "spot"}
+    scratched = cv2.line(stamped(100), (60, 84), (90, 84), 200, 2)
+    assert later.predict(scratched).anomaly == pytest.approx(model.predict(scratched).anomaly, rel=0.15)
+
+
+def test_groups_keep_their_side_of_the_split(parts, tmp_path):
+    earlier = linelens.train(parts, tmp_path / "part.onnx", **QUICK, steps=5)
+    settings = resolve_settings(good="ok", folds=1, seed=5)
+    before, anew, kept = (
+        set(plan_run(parts, own, card).test.files)
+        for own, card in ((resolve_settings(good="ok", folds=1), None), (settings, None), (settings, earlier.card))
+    )
+    assert before == kept != anew
+
+
+def test_images_of_mixed_shapes_keep_their_shape(tmp_path):
+    def strip(seed, height, width):
+        return np.random.default_rng(seed).normal(120, 8, (height, width)).astype(np.uint8)
+
+    write(tmp_path / "good", (strip(seed, 100 + 9 * (seed % 5), 200 - 7 * (seed % 7)) for seed in range(20)))
+    model = linelens.train(tmp_path / "good", tmp_path / "part.onnx", **SMALL, all_good=True)
+    result = model.predict(cv2.circle(strip(99, 90, 500), (430, 40), 6, 30, -1))
+    left, top, right, bottom = result.findings[0].box_xyxy
+    assert left < 430 < right < 460 and top < 40 < bottom
+    assert model.predict(strip(99, 9, 9)).verdict != "fault"
+
+
+def test_a_model_that_cannot_tell_good_from_bad_says_so_first(tmp_path):
+    for name, seeds in (("ok", range(30)), ("bad", range(30, 60))):
+        write(tmp_path / "parts" / name, map(part, seeds))
+    model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **QUICK | {"folds": 3}, steps=20)
+    assert model.card.results["evaluation"]["conclusion"][0].startswith("This model is not fit for a line")
+
+
+def test_a_last_fit_that_contradicts_its_twins_is_not_shipped(parts, tmp_path, monkeypatch):
+    final_network = train.final_network
+
+    def spoilt(trial, run):
+        network = final_network(trial, run)
+        with torch.no_grad():
+            network.heads.bias[1] += 100  # it now calls every part bad
+        return network
+
+    monkeypatch.setattr(train, "final_network", spoilt)
+    model = linelens.train(parts, tmp_path / "part.onnx", **QUICK | {"folds": 2}, steps=150, targets="state")
+    assert "the first twin was saved" in model.card.results["agreement"]
+    assert model.predict(part(500)).verdict == "pass"
