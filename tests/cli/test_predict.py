@@ -96,6 +96,7 @@ def test_a_closed_pipe_ends_it_quietly(model_path, inputs):
         assert process.stderr.read() == b""
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="under Wine, timing the import of ONNX Runtime crashes Python")
 def test_one_jpeg_needs_no_heavy_import(cli, model_path, tmp_path):
     write_still(tmp_path / "a.jpg", 160)
     done = cli("predict", model_path, "a.jpg", env={"PYTHONPROFILEIMPORTTIME": "1"})

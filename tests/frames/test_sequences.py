@@ -137,7 +137,7 @@ def test_videos_keep_their_frames_levels_and_times(tmp_path, name, codec, layout
 def test_a_video_cut_short_ends_with_a_fault(tmp_path, name, codec, layout, kept):
     path = write_video(tmp_path / name, codec, layout)
     whole = stacked(frames_of(path))
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept) | 1])  # never between two MPEG packets
     frames = frames_of(path)
     assert frames[-1].fault
     sound = [frame.pixels for frame in frames if not frame.fault]

@@ -1,6 +1,7 @@
 """The `linelens` command: finds the verb, and turns users' mistakes into one message and exit code 2."""
 
 import atexit
+import errno
 import gc
 import importlib
 import os
@@ -48,6 +49,9 @@ def main() -> None:
         say(f"Error: {error}")
         sys.exit(2)
     except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL and not (error.filename or error.winerror):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # how Windows reports a closed pipe
+            sys.exit(1)
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         advice = " Free some space there, or write to another disk." if error.errno in DISK_FULL else ""
         say(f"Error: {where}{error.strerror or error}.{advice}")
