@@ -99,9 +99,10 @@ def main() -> None:
     parser.add_argument("--no-peer", action="store_true")
     args = parser.parse_args()
     print(machine())
-    everything = {name: make() for name, make in tasks(args.data, args.simulated, args.out).items()}
-    samples = {name: list(pictures(task)) for name, task in everything.items() if "-" not in name}
-    for name in args.sets or everything:
+    makers = tasks(args.data, args.simulated, args.out)
+    everything = {name: makers[name]() for name in args.sets or makers}
+    samples = {name.partition("-")[0]: list(pictures(task)) for name, task in everything.items()}
+    for name in everything:
         for seed in args.seeds:
             task, path = everything[name], args.out / f"auto-{name}-{seed}.onnx"
             if not path.exists():

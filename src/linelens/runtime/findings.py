@@ -75,7 +75,7 @@ class Finder:
         regions, findings = regions_above(strongest, level, crop), []
         for region in regions:
             label = labels[likeliest]
-            if len(regions) > 1 and len(labels) > 1:
+            if len(labels) > 1 and (len(regions) > 1 or heat[likeliest].max() <= 0 < peak):
                 left, top, right, bottom = _cells_of(region.box_xyxy, crop, strongest.shape)
                 label = labels[int(np.maximum(heat[:, top:bottom, left:right] - level, 0).sum((1, 2)).argmax())]
             score = 1 / (1 + math.exp(-max(region.peak, 0)))

@@ -19,11 +19,11 @@ from linelens.training.fitting.flaws import flawed
 
 COORDINATES = 64
 FOLDS = 4
-RATE = FALSE_ALARMS / (2 + len(FAILURES))
-"""The false alarms of each of the check's scores."""
+RATE = FALSE_ALARMS / 4
+"""The false alarms of each of the check's scores. Most probes stay far under their lowest alarm, and add none."""
 PROBE_SCALE = 20.0
 """Log-odds per unit of the score, at most."""
-STEEPEST = 2.0
+STEEPEST = 8.0
 """Units of the score per log-odds, at most: more would magnify rounding errors."""
 PROBE_ROOM = 2.0
 LOWEST_ALARM = -1.5
