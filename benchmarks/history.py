@@ -28,7 +28,7 @@ FILL = """
     SELECT :start + part * :cycle, iif(place = 2, 'part', 'view'), part + 1, 'product ' || (part % 4),
         CASE place WHEN 0 THEN 'top' WHEN 1 THEN 'side' ELSE '' END, model,
         CASE WHEN luck < 20 THEN 'reject' WHEN luck < 30 THEN 'review' WHEN luck < 32 THEN 'fault' ELSE 'pass' END,
-        iif(luck < 30, 'defect ' || (luck % 12), ''), 1.0 / (1 + luck), 30.0 / (1 + luck),
+        iif(luck < 32, 'defect ' || (luck % 12), ''), 1.0 / (1 + luck), 30.0 / (1 + luck),
         json_set(cells, '$[0]', 'camera/' || n || '.png')
     FROM parts CROSS JOIN results ON results.id = 1 + n % :real"""
 

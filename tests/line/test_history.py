@@ -159,7 +159,18 @@ def test_the_frames_of_one_weld_share_a_group_and_the_weld_counts_as_its_defect(
     for result_id in gallery(line):
         label(line, result_id, "bad")
     assert list(Counter(row["group"] for row in labels_csv(line)).values()) == [4, 4]
-    assert line.web.get("/api/summary?kind=weld").json()["pareto"] == [{"defect": "bad", "reject": 2, "review": 0}]
+    assert line.web.get("/api/summary").json()["pareto"] == [{"defect": "bad", "reject": 2, "review": 0, "fault": 0}]
+
+
+def test_a_decimal_comma_is_read_unless_it_may_mark_thousands(start):
+    line = start()
+    line.web.predict(BAD)
+    settled(line, 1)
+    for text, value in {"12,5": 12.5, "-0,125": -0.125, "1234,567": 1234.567, "1.234": 1.234}.items():
+        assert line.web.put(f"/api/labels/1?target=level&label={text}").json()["labels"] == {"level": value}
+    for text, cause in {"1,234": "could mean 1.234 or 1234", "1.234,5": "is a number", "1,2,3": "is a number"}.items():
+        assert cause in line.web.put(f"/api/labels/1?target=level&label={text}").json()["detail"]
+    assert "could mean" in line.web.get("/api/what-if?score=risk&threshold=1,234").json()["detail"]
 
 
 def test_corrected_values_train_as_values(start, tmp_path):

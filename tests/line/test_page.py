@@ -223,10 +223,13 @@ def test_everything_can_be_done_by_touch_and_a_double_tap_labels_one_image(galle
 def test_an_operator_corrects_a_value_and_the_log_says_who(gallery, page):
     page.fill("#who", "Shift lead")
     page.select_option("#target", "level")
-    page.fill("#new-name", "12,5")
+    page.fill("#new-name", "1,250")
     page.keyboard.press("Enter")
-    expect(page.locator("#notice")).to_contain_text("Not saved. level is a number, such as 12.5")
-    page.fill("#new-name", "0")
+    expect(page.locator("#notice")).to_contain_text("Not saved. 1,250 could mean 1.250 or 1250")
+    page.select_option("#target", "state")
+    expect(page.locator("#new-name")).to_have_value("")
+    page.select_option("#target", "level")
+    page.fill("#new-name", "0,0")
     page.keyboard.press("Enter")
     expect_labels(page, 0, None, None, None)
     page.tap("#tab-history")
@@ -241,6 +244,19 @@ def test_a_label_that_is_not_saved_stays_and_says_why(gallery, page):
     expect_labels(page, None, None, None, None)
 
 
+def test_a_notice_covers_no_alarm_and_goes_with_its_screen(gallery, page):
+    gallery.stop()
+    expect(page.locator("#alarms")).to_have_text("no connection to the monitor")
+    page.clock.install()
+    page.clock.pause_at(time.time() + 3600)  # so that the notice does not go by itself
+    page.keyboard.type("1")
+    expect(page.locator("#notice")).to_be_visible()
+    notice, alarms = (page.locator(name).bounding_box() for name in ("#notice", "#alarms"))
+    assert notice["y"] > alarms["y"] + alarms["height"]
+    page.tap("#tab-live")
+    expect(page.locator("#notice")).to_be_hidden()
+
+
 def test_a_part_is_found_without_its_picture_and_the_export_is_the_filter_shown(start, page):
     line = start(history={"shifts": [time.strftime("%H:%M", time.localtime(time.time() - 3600))]})
     for number, level in enumerate([GOOD, GOOD, BAD, BAD, UNSURE] + [GOOD] * 55):
@@ -252,14 +268,14 @@ def test_a_part_is_found_without_its_picture_and_the_export_is_the_filter_shown(
         expect(page.locator("#chosen-caption")).to_contain_text(caption)
     page.tap("#tab-history")
     expect(page.locator("#shifts tbody td").nth(-1)).to_have_text("95.0%")
-    expect(page.locator("#pareto tbody tr")).to_have_text(["bad2066.6%", "state is too close to call01100.0%"])
+    expect(page.locator("#pareto tbody tr")).to_have_text(["bad20066.6%", "state is too close to call010100.0%"])
     tap(page, "Older results")
     expect(page.locator("#results tbody tr")).to_have_count(60)
-    page.fill("[name=threshold]", "0.9")
+    page.fill("[name=threshold]", "0,9")
     tap(page, "Try")
     expect(page.locator("#what-if-answer")).to_contain_text("stop 0 more, and let go 1")
     page.select_option("[name=verdict]", "reject")
-    expect(page.locator("#found")).to_contain_text("2 found")
+    expect(page.locator("#found")).to_contain_text("2 pictures")
     page.locator("#shifts button").tap()
     with page.expect_download() as download:
         page.tap("#export-csv")
@@ -339,6 +355,9 @@ def test_a_station_shows_every_camera_and_lets_the_page_choose_unless_the_plc_do
     page.locator("#results button").tap()
     expect(page.locator("#detail-pictures span")).to_have_text(["side reject", "top pass"])
     page.keyboard.press("Escape")
+    page.select_option("[name=kind]", "")
+    expect(page.locator("#results tbody tr")).to_have_count(3)
+    expect(page.locator("#found")).to_contain_text("1 part · yield 0.0%")
     page.select_option("[name=camera]", "top")
     expect(page.locator("#results tbody tr")).to_have_text([re.compile("toppass")])
     expect(page.locator("#log td:nth-child(3)")).to_have_text(["product", *["start"] * 4])

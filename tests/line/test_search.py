@@ -18,10 +18,12 @@ from line.rig import BAD, GOOD, UNSURE, stored, until
 
 import linelens
 from linelens.line.history import tallies
+from linelens.line.history.rows import fault_cause
 from linelens.line.history.search import Filter, Search
 from linelens.line.history.shifts import shift_around
 from linelens.line.history.store import History
 from linelens.line.inspection import Inspection
+from linelens.runtime.result import Result
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 START = 1_700_000_000.0
@@ -98,7 +100,9 @@ def test_counts_follow_the_results_that_the_cap_evicts(filled, start):
     until(lambda: retention.used <= retention.cap)
     left = line.web.results()
     assert 0 < len(left) < len(filled)
-    assert Counter(line.web.get("/api/summary").json()["counts"]) == Counter(each["verdict"] for each in left)
+    for kind in ("part", "view"):
+        counts = line.web.get(f"/api/summary?kind={kind}").json()["counts"]
+        assert Counter(counts) == Counter(each["verdict"] for each in left if each["result_kind"] == kind)
 
 
 def test_a_shifts_export_holds_what_its_row_counts(filled, start):
@@ -112,14 +116,65 @@ def test_a_shifts_export_holds_what_its_row_counts(filled, start):
         assert all(shift["since"] <= row["local_time"] < shift["until"] for row in exported)
     counts = summary["counts"]
     assert sum(counts.values()) == sum(sum(shift["counts"].values()) for shift in summary["shifts"]) > 100
-    assert {each["defect"]: (each["reject"], each["review"]) for each in summary["pareto"]} == {
-        "bad": (counts["reject"], 0),
-        "state is too close to call": (0, counts["review"]),
+    assert {each["defect"]: (each["reject"], each["review"], each["fault"]) for each in summary["pareto"]} == {
+        "bad": (counts["reject"], 0, 0),
+        "state is too close to call": (0, counts["review"], 0),
+        "the file is empty": (0, 0, counts["fault"]),
     }
 
 
+def test_a_yield_never_mixes_parts_with_their_pictures_or_events(start, tmp_path, model_path):
+    model, history = linelens.load(model_path), History(tmp_path / "history")
+    good, bad, lost = model.predict(picture(GOOD)), model.predict(picture(BAD)), Result("fault", "lost")
+    results = [(good, "view", "top"), (bad, "view", "side"), (bad, "part", ""), (lost, "event", "top")]
+    history.add([Inspection(result, model, kind, part_id="7", camera=camera) for result, kind, camera in results])
+    history.close()
+    line = start()
+    for query, expected in {
+        "": ("parts", 1, 0),
+        "part_id=7": ("parts", 1, 0),
+        "kind=view&kind=part": ("parts", 1, 0),
+        "kind=view": ("pictures", 2, 0.5),
+        "camera=top": ("pictures", 1, 1),
+        "kind=event": ("events", 1, None),
+    }.items():
+        summary = line.web.get(f"/api/summary?{query}").json()
+        for figures in (summary, summary["shifts"][0]):
+            assert (summary["unit"], sum(figures["counts"].values()), figures["yield"]) == expected
+    line.stop()
+    idle = start(modbus={}, source={"free_running": True}).web
+    idle.predict(GOOD, "no trigger")
+    assert idle.get("/api/summary?part_id=no trigger").json()["yield"] is None
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("cam 2: the picture of part 4711 has not come yet", "cam 2: the picture of part N has not come yet"),
+        ("2: no result within the deadline of 0.5 ms; a remark", "2: no result within the deadline of N ms"),
+        ("17 dropped frame(s): the monitor was stopped", "N dropped frame(s): the monitor was stopped"),
+        ("the image has 480x640 pixels; check: this", "the image has N pixels"),
+        ("the frame arrived incomplete (3 of 90 frames)", "the frame arrived incomplete"),
+    ],
+)
+def test_like_faults_are_one_cause(reason, cause):
+    assert fault_cause(reason) == cause
+
+
+def test_a_product_or_camera_that_was_never_here_is_refused(filled, start):
+    web = start().web  # its settings name none of the history's
+    for route in ("results?", "results.csv?", "search?", "summary?", "gallery?", "what-if?score=risk&threshold=1&"):
+        assert web.get(f"/api/{route}camera=top&product=lid&part_id=none").status_code == 200
+        for query, cause in {"camera=Top": "Did you mean 'top'?", "product=nope": "products are: cap, lid."}.items():
+            refusal = web.get(f"/api/{route}{query}")
+            assert (refusal.status_code, cause in refusal.json()["detail"]) == (422, True)
+
+
 def test_what_another_threshold_would_have_done(filled, start):
-    web, risks = start().web, [each.result.risks["state"] for each in filled if each.result.risks]
+    web, risks = (
+        start().web,
+        [each.result.risks["state"] for each in filled if each.result.risks and each.kind == "part"],
+    )
     stopped = sum(risk >= 0.1 for risk in risks)
     for threshold in (0.0, 0.4, 0.99):
         answer = web.get("/api/what-if", params={"score": "risk", "threshold": threshold}).json()
@@ -165,9 +220,10 @@ def test_a_history_that_0_3_0_wrote_opens_whole(start, tmp_path):
     for old, new, row in zip(announced, web.results(), rows(web.get("/api/results.csv")), strict=True):
         assert new.items() >= old.items()
         assert all(row[name].lstrip("'") == ("" if value is None else str(value)) for name, value in old.items())
-    assert web.get("/api/summary?kind=part&kind=weld&verdict=reject").json()["pareto"] == [
-        {"defect": "bad", "reject": 2, "review": 0},
-        {"defect": "level is over 170", "reject": 1, "review": 0},
+    assert web.get("/api/summary?verdict=reject&verdict=fault").json()["pareto"] == [
+        {"defect": "bad", "reject": 2, "review": 0, "fault": 0},
+        {"defect": "no result within the deadline of N ms", "reject": 0, "review": 0, "fault": 1},
+        {"defect": "level is over 170", "reject": 1, "review": 0, "fault": 0},
     ]
     pictures = [picture for item in web.get("/api/search").json() for picture in item["pictures"]]
     assert len(pictures) == len(list((tmp_path / "history").rglob("*.png")))

@@ -14,6 +14,7 @@ from prometheus_client import Histogram
 from linelens.core.errors import FrameError
 from linelens.frames.measures import vitals
 from linelens.line.config import Config
+from linelens.line.history.rows import STOPPED
 from linelens.line.history.search import Filter, Search
 from linelens.line.history.shifts import local_time, shift_around
 from linelens.line.history.store import History
@@ -23,7 +24,7 @@ from linelens.runtime.result import VERDICTS
 
 _BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 _FEWEST_FOR_RATE, _FEWEST_FOR_DRIFT = 20, 5
-_STOPPED, _STOPPED_KEPT = ("reject", "review", "fault"), 12
+_STOPPED_KEPT = 12
 
 
 def with_yield(counts: Mapping[str, int]) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class Live:
         self._shift = since, until = shift_around(time.time(), self._shift_starts)
         earlier = Search(history, Filter(since, until, kind=self.kinds)).counts("verdict")
         self._in_shift = Counter({verdict: count for (verdict,), count in earlier.items()})
-        stopped = Search(history, Filter(since, verdict=_STOPPED, kind=self.kinds))
+        stopped = Search(history, Filter(since, verdict=STOPPED, kind=self.kinds))
         newest = stopped.records(_STOPPED_KEPT, newest_first=True)
         self._stopped = deque([record["result_id"] for record in newest], _STOPPED_KEPT)
         self._recent: deque[str] = deque(maxlen=config.alarms.window)
@@ -88,7 +89,7 @@ class Live:
                 if kind in self.kinds:
                     self._shift_at(each.time)[verdict] += 1
                     self._recent.append(verdict)
-                    if verdict in _STOPPED and each.id:
+                    if verdict in STOPPED and each.id:
                         self._stopped.appendleft(each.id)
                 if each.shot and not each.shot.is_event:
                     self._latest[each.camera] = each

@@ -1,6 +1,7 @@
 """Operators' labels on saved images: a class, or a measured value."""
 
 import math
+import re
 import time
 
 from linelens.core.errors import SettingsError
@@ -10,6 +11,7 @@ from linelens.line.history.search import Filter
 from linelens.line.history.store import History
 
 _MAX_LABEL = 80
+_MAY_BE_THOUSANDS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
 _OF_PRODUCT = "target = ? AND (SELECT product FROM results WHERE results.id = corrections.id) = ?"
 GALLERIES = {
     "unlabelled": "NOT sampled AND images.id NOT IN (SELECT id FROM corrections)",
@@ -58,9 +60,18 @@ def _class(history: History, product: str, target: Target, label: str) -> str:
     return label
 
 
+def with_point(text: str) -> str:
+    """A typed number, with a point for its decimal comma. Raises SettingsError if the comma may mark thousands."""
+    number = text.replace(",", ".")
+    if _MAY_BE_THOUSANDS.fullmatch(text):
+        raise SettingsError(f"{text} could mean {number} or {text.replace(',', '')}. Type one of those.")
+    return number
+
+
 def _number(target: Target, text: str) -> float:
+    number = with_point(text)
     try:
-        value = float(text)
+        value = float(number)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

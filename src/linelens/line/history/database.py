@@ -13,6 +13,7 @@ from typing import Any
 from linelens.core.errors import LinelensError, SettingsError
 from linelens.core.files import replacing
 from linelens.line.background import log
+from linelens.line.history.rows import fault_cause
 
 FORMAT_VERSION = 2
 _READERS = 4
@@ -38,6 +39,7 @@ def _upgrade(db: sqlite3.Connection, version: int) -> None:
     """In one transaction, so that a crash or a full disk leaves the old format whole."""
     files = (resources.files(__package__) / f"format-{step}.sql" for step in range(version + 1, FORMAT_VERSION + 1))
     steps = "\n".join(file.read_text("utf-8") for file in files)
+    db.create_function("fault_cause", 1, fault_cause)
     db.executescript(f"BEGIN IMMEDIATE; {steps}\n PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
 
 

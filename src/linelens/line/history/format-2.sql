@@ -16,7 +16,7 @@ ALTER TABLE layouts RENAME TO models;
 ALTER TABLE results ADD product TEXT NOT NULL DEFAULT '';
 ALTER TABLE results ADD camera TEXT NOT NULL DEFAULT '';
 ALTER TABLE results ADD decided_by TEXT NOT NULL DEFAULT '';  -- the check
-ALTER TABLE results ADD defect TEXT NOT NULL DEFAULT '';  -- what a reject or review counts as in the Pareto
+ALTER TABLE results ADD defect TEXT NOT NULL DEFAULT '';  -- what a reject, review or fault counts as in the Pareto
 ALTER TABLE results ADD risk REAL;  -- the highest of its targets'
 ALTER TABLE results ADD anomaly REAL;
 ALTER TABLE results ADD views TEXT;  -- JSON: the ids of the frames that show a part, worst first
@@ -30,6 +30,7 @@ WHERE verdict = 'reject' AND EXISTS (
     SELECT 1 FROM models, json_each(columns) AS name
     WHERE models.id = model AND name.value = substr(defect, 1, instr(defect, ' is ') - 1) || '_confidence'
 );
+UPDATE results SET defect = fault_cause(json_extract(cells, '$[3]')) WHERE verdict = 'fault';  -- as in rows.py
 
 ALTER TABLE corrections ADD value REAL;  -- of a value target, whose label is then empty
 DELETE FROM notes WHERE key LIKE 'classes of %';  -- operators' classes are now those that their labels use

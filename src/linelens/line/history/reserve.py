@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from linelens.core.files import replacing
-from linelens.line.history.rows import Layout, Row, as_json
+from linelens.line.history.rows import Layout, Row, as_json, fault_cause
 
 Part = tuple[Layout, Row]
 _BYTES = 4_000_000
@@ -60,7 +60,7 @@ class Reserve:
         layout, last = self._parts[-1]
         cells = msgspec.json.decode(last.cells)
         cells[:4] = "", 0, "fault", f"{self._beyond} more parts were faults while the history could not be written"
-        return layout, last._replace(kind="event", part_id="", cells=as_json(cells))
+        return layout, last._replace(kind="event", part_id="", defect=fault_cause(cells[3]), cells=as_json(cells))
 
     def _write(self, offset: int, data: bytes) -> None:
         with suppress(OSError), self._path.open("r+b", buffering=0) as file:  # if not, memory still has them

@@ -13,6 +13,9 @@ from linelens.runtime.model import Model
 from linelens.runtime.result import Result
 
 _REMARK = re.compile(r" \([^(]*\)$")
+_CAMERA = re.compile(r"(?!\d+ )[^:;]*: |")
+_FIGURE = re.compile(r"\b(?!0 )\d+(?:[.,x]\d+)*")
+STOPPED = ("reject", "review", "fault")
 
 
 class Layout(NamedTuple):
@@ -64,14 +67,22 @@ def row_of(inspection: Inspection, result: Result) -> Row:
         inspection.camera,
         result.verdict,
         result.check,
-        _defect(inspection.model, result) if result.verdict in ("reject", "review") else "",
+        _defect(inspection.model, result) if result.verdict in STOPPED else "",
         *scores_of(result),
         as_json(list(inspection.model.rows.record(result).values())),
     )
 
 
+def fault_cause(reason: str) -> str:
+    """The reason without advice, part ids or figures, so that like faults count together. A camera keeps its name."""
+    _, rest = _CAMERA.split(reason, maxsplit=1)
+    return reason.removesuffix(rest) + _FIGURE.sub("N", _REMARK.sub("", rest).partition("; ")[0])
+
+
 def _defect(model: Model, result: Result) -> str:
     """What a stopped part counts as in the Pareto: its defect class, or else the reason without its figures."""
+    if result.verdict == "fault":
+        return fault_cause(result.reason)
     if result.check == "anomaly":
         return UNLIKE_GOOD
     if result.check == "allow" and result.findings:

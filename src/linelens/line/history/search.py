@@ -76,6 +76,9 @@ class Search:
             spans.append(_Span(max(start, first), min(end, last), earliest, latest, None))
         self._spans = [span for span in spans if span.latest >= wanted.since and span.earliest < wanted.until]
 
+    def is_empty(self) -> bool:
+        return not self.records(1, newest_first=True)
+
     def _times(self, block: str, earliest: str, latest: str, rows: str, least: int, most: int) -> list[Any]:
         """Each block that has such results, with the times of its earliest and latest."""
         [(text,)] = self._history.query(

@@ -55,7 +55,7 @@ def build_app(monitor: Monitor) -> ASGIApp:
         return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
 
     app.include_router(live_routes(monitor))
-    app.include_router(history_routes(monitor.history, monitor.config.history.shifts))
+    app.include_router(history_routes(monitor))
     app.include_router(label_routes(monitor))
     app.include_router(station_routes(monitor))
     app.mount("/page", StaticFiles(directory=_PAGE))

@@ -1,20 +1,25 @@
 """Searching, counting and exporting the history. One filter serves them all."""
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from fastapi.responses import Response
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from linelens.line.history import exports
+from linelens.line.history.corrections import with_point
 from linelens.line.history.details import with_details
+from linelens.line.history.rows import STOPPED
 from linelens.line.history.search import MAX_ID, Search
 from linelens.line.history.shifts import local_time, zone_name
-from linelens.line.history.store import History, StorageError
+from linelens.line.history.store import StorageError
 from linelens.line.live import with_yield
+from linelens.line.monitor import Monitor
+from linelens.line.web.filters import checked, counted
 from linelens.line.web.queries import FilterQuery, IdBound, PeriodQuery
 from linelens.line.web.responses import as_download, as_json
 
@@ -35,7 +40,7 @@ class SummaryQuery(FilterQuery):
 
 class WhatIfQuery(FilterQuery):
     score: Literal["risk", "anomaly"]
-    threshold: float
+    threshold: Annotated[float, BeforeValidator(with_point)]
 
 
 class AuditQuery(PeriodQuery):
@@ -43,47 +48,57 @@ class AuditQuery(PeriodQuery):
     limit: int = Field(200, ge=1, le=10_000)
 
 
-def history_routes(history: History, shift_starts: tuple[str, ...]) -> APIRouter:
+def history_routes(monitor: Monitor) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["History"])
+    history, shift_starts = monitor.history, monitor.config.history.shifts
 
     @router.get("/results")
     def results(query: Annotated[ResultsQuery, Query()]) -> Response:
         """Stored results with an id above `after`, oldest first."""
-        return as_json(Search(history, query.filter(), query.after).records(query.limit))
+        return as_json(Search(history, checked(monitor, query.filter()), query.after).records(query.limit))
 
     @router.get("/results.csv", response_class=Response)
     def results_csv(query: Annotated[FilterQuery, Query()]) -> Response:
         """Every result that meets the filter, oldest first."""
-        return as_download(exports.results_csv(history, query.filter()), "results.csv", "text/csv")
+        wanted = checked(monitor, query.filter())
+        return as_download(exports.results_csv(history, wanted), "results.csv", "text/csv")
 
     @router.get("/search")
     def search(query: Annotated[SearchQuery, Query()]) -> Response:
         """Results with an id below `before`, newest first, with their pictures and labels."""
-        found = Search(history, query.filter(), before=query.before)
+        found = Search(history, checked(monitor, query.filter()), before=query.before)
         return as_json(with_details(history, found.records(query.limit, newest_first=True)))
 
     @router.get("/summary")
     def summary(query: Annotated[SummaryQuery, Query()]) -> Response:
-        """Counts and yield, in all and by shift, and the Pareto of what stopped parts."""
-        found, verdicts, defects = Search(history, query.filter()), Counter[str](), Counter[str]()
+        """Counts and yield, in all and by shift, and the Pareto of what stopped parts. `unit` says what is counted."""
+        unit, found = counted(monitor, checked(monitor, query.filter()))
+        verdicts, defects = Counter[str](), Counter[str]()
         for (verdict, defect), count in (counts := found.counts("verdict", "defect")).items():
             verdicts[verdict] += count
-            if verdict in ("reject", "review"):
+            if verdict in STOPPED:
                 defects[defect] += count
+
+        def figures(of_verdicts: Mapping[str, int]) -> dict[str, Any]:
+            return with_yield(of_verdicts) | ({"yield": None} if unit == "events" else {})
+
         shifts = [
-            {"since": local_time(since), "until": local_time(until), **with_yield(of_shift)}
+            {"since": local_time(since), "until": local_time(until), **figures(of_shift)}
             for since, until, of_shift in islice(found.by_shift(shift_starts), query.shifts)
         ]
         pareto = [
-            {"defect": defect, "reject": counts["reject", defect], "review": counts["review", defect]}
+            {"defect": defect, **{verdict: counts[verdict, defect] for verdict in STOPPED}}
             for defect, _ in defects.most_common()
         ]
-        return as_json({**with_yield(verdicts), "shifts": shifts, "pareto": pareto, "time_zone": zone_name()})
+        return as_json(
+            {"unit": unit, **figures(verdicts), "shifts": shifts, "pareto": pareto, "time_zone": zone_name()}
+        )
 
     @router.get("/what-if")
     def what_if(query: Annotated[WhatIfQuery, Query()]) -> Response:
         """What another threshold would have done to the newest results, up to about 100,000 of them."""
-        return as_json(Search(history, query.filter()).what_if(query.score, query.threshold))
+        _, found = counted(monitor, checked(monitor, query.filter()))
+        return as_json(found.what_if(query.score, query.threshold))
 
     @router.get("/log")
     def log(query: Annotated[AuditQuery, Query()]) -> Response:

@@ -16,6 +16,7 @@ from linelens.line.history import corrections, exports
 from linelens.line.history.details import own_field, records_of, with_details
 from linelens.line.history.search import MAX_ID, Filter
 from linelens.line.monitor import Monitor
+from linelens.line.web.filters import checked
 from linelens.line.web.queries import ChangeQuery, IdBound, PictureQuery, ResultId, Strict, Text
 from linelens.line.web.responses import as_download, as_json, as_picture
 from linelens.runtime.model import Model
@@ -74,7 +75,7 @@ def label_routes(monitor: Monitor) -> APIRouter:
             added = corrections.added_classes(history, product, target)
             return {"name": target.name, "classes": target.classes, "added": added}
 
-        wanted = Filter(part_id=query.part_id, product=query.product, camera=query.camera)
+        wanted = checked(monitor, Filter(part_id=query.part_id, product=query.product, camera=query.camera))
         items = with_details(history, corrections.gallery(history, query.show, wanted, query.before, query.limit))
         for item in items:
             record = item["result"]

@@ -77,10 +77,14 @@ export function newestOnly() {
 
 let noticeTimer;
 
+export function hideNotice() {
+  byId("notice").hidden = true;
+}
+
 export function notify(text) {
   Object.assign(byId("notice"), { textContent: text, hidden: false });
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => (byId("notice").hidden = true), 8000);
+  noticeTimer = setTimeout(hideNotice, 8000);
 }
 
 export function ask(question, yes) {

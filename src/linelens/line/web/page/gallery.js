@@ -13,6 +13,7 @@ let undos = [];
 let queue = Promise.resolve();
 let failures = 0;
 let lastTap = -Infinity;
+let typedFor;
 
 const targetOf = (item) => item?.targets.find(({ name }) => name === byId("target").value);
 const classesOf = ({ classes, added }) => [...classes, ...added];
@@ -72,6 +73,7 @@ function renderControls(item) {
   const target = targetOf(item);
   const isClass = Boolean(target?.classes.length);
   redraw(byId("classes"), target, () => (target ? classButtons(target) : []));
+  if (typedFor !== target?.name) [typedFor, byId("new-name").value] = [target?.name, ""];
   byId("new-label").hidden = !target;
   Object.assign(byId("new-name"), isClass ? { placeholder: "New class", inputMode: "text" } : { placeholder: "Measured value", inputMode: "decimal" });
   byId("suggested").textContent = (isClass && predicted(item, target.name)) || "";
@@ -215,6 +217,6 @@ byId("target").onchange = thenBlur(render);
 byId("chosen-heat").onchange = render;
 byId("export").onclick = thenBlur(exportDataset);
 byId("new-label").onsubmit = thenBlur(() => {
-  const text = byId("new-name").value.trim();
-  if (text) label(() => text);
+  const [text, meant] = [byId("new-name").value.trim(), typedFor];
+  if (text) label(({ name }) => (name === meant ? text : undefined));
 });

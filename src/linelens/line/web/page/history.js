@@ -5,6 +5,7 @@ import { own, showDetail, verdictWord } from "./results.js";
 
 const PAGE = 50;
 const PARETO_ROWS = 12;
+const STOPPED = ["reject", "review", "fault"];
 const form = byId("filter");
 const fields = form.elements;
 const newest = newestOnly();
@@ -37,7 +38,7 @@ function showResults(page) {
 }
 
 function showShifts(shifts) {
-  const verdicts = ["pass", "reject", "review", "fault"];
+  const verdicts = ["pass", ...STOPPED];
   const rows = shifts.map((shift) => {
     const narrow = () => {
       [fields.since.value, fields.until.value] = [shift.since.slice(0, 16), shift.until.slice(0, 16)];
@@ -52,16 +53,16 @@ function showShifts(shifts) {
 function showPareto(pareto) {
   const bars = pareto.slice(0, PARETO_ROWS);
   const rest = pareto.slice(PARETO_ROWS);
-  const total = (some, verdict) => sum(some.map((each) => each[verdict]));
-  if (rest.length) bars.push({ defect: `${rest.length} others`, reject: total(rest, "reject"), review: total(rest, "review") });
-  const sizes = bars.map(({ reject, review }) => reject + review);
-  const rows = bars.map(({ defect, reject, review }, index) => {
+  const total = (verdict) => [verdict, sum(rest.map((each) => each[verdict]))];
+  if (rest.length) bars.push({ defect: `${rest.length} others`, ...Object.fromEntries(STOPPED.map(total)) });
+  const sizes = bars.map((bar) => sum(STOPPED.map((verdict) => bar[verdict])));
+  const rows = bars.map((bar, index) => {
+    const counts = STOPPED.map((verdict) => bar[verdict]);
     const svg = element("svg", { viewBox: `0 0 ${Math.max(...sizes)} 1`, preserveAspectRatio: "none" },
-      element("rect", { "data-verdict": "reject", width: reject, height: 1 }),
-      element("rect", { "data-verdict": "review", x: reject, width: review, height: 1 }));
-    return row(defect, svg, whole(reject), whole(review), percent(sum(sizes.slice(0, index + 1)) / sum(sizes)));
+      ...counts.map((width, place) => element("rect", { "data-verdict": STOPPED[place], x: sum(counts.slice(0, place)), width, height: 1 })));
+    return row(bar.defect, svg, ...counts.map(whole), percent(sum(sizes.slice(0, index + 1)) / sum(sizes)));
   });
-  fillTable(byId("pareto"), ["Cause", "", "reject", "review", "so far"], rows, "No rejects or reviews.");
+  fillTable(byId("pareto"), ["Cause", "", ...STOPPED, "so far"], rows, "No rejects, reviews or faults.");
 }
 
 function showLog(lines) {
@@ -79,7 +80,8 @@ async function search() {
   const answers = [fetchJson("api/search", { ...wanted, limit: PAGE }), fetchJson("api/summary", wanted), fetchJson("api/log", period)];
   const [page, summary, log] = await newest(Promise.all(answers));
   [searched, items] = [wanted, []];
-  byId("found").textContent = `${whole(sum(Object.values(summary.counts)))} found · yield ${percent(summary.yield)} · times in ${summary.time_zone}`;
+  const count = sum(Object.values(summary.counts));
+  byId("found").textContent = `${whole(count)} ${count === 1 ? summary.unit.slice(0, -1) : summary.unit} · yield ${percent(summary.yield)} · times in ${summary.time_zone}`;
   showResults(page);
   showShifts(summary.shifts);
   showPareto(summary.pareto);

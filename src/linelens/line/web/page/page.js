@@ -1,6 +1,6 @@
 // Switches between the screens, and shows what goes wrong in any of them.
 
-import { byId, notify } from "./dom.js";
+import { byId, hideNotice, notify } from "./dom.js";
 import { loadGallery } from "./gallery.js";
 import { loadHistory } from "./history.js";
 import { follow, followStopped } from "./live.js";
@@ -17,6 +17,7 @@ function showScreen() {
   }
   if (images) [byId("show").value, byId("part").value] = [images, ""];
   document.activeElement.blur();
+  hideNotice();
   SCREENS[screen]();
 }
 
@@ -25,7 +26,7 @@ addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
   notify(event.reason.message);
 });
-byId("notice").onclick = () => (byId("notice").hidden = true);
+byId("notice").onclick = hideNotice;
 byId("who").value = localStorage.getItem("who") ?? "";
 byId("who").onchange = ({ target }) => {
   localStorage.setItem("who", target.value);
