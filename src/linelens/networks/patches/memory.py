@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from linelens.networks.patches.cells import worst
 
-KINDS, DIRECTIONS = 32, 16
+KINDS, DIRECTIONS = 48, 24
 PATCHES_PER_KIND = 200
 """With fewer, a kind's directions would be noise, so a small set gets fewer kinds."""
 ROUNDS = 10

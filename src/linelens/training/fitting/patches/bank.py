@@ -15,7 +15,7 @@ from linelens.training.fitting.examples import Examples, rarity
 BANK_PIXELS, BANK_IMAGES = 60_000_000, (200, 2000)
 """The good images, the others and their flipped copies each get about this many pixels, within these many images."""
 MOVED_COPIES = 150
-REMEMBERED_PATCHES = 40_000
+REMEMBERED_PATCHES = 100_000
 
 
 class Shot(NamedTuple):
