@@ -25,6 +25,8 @@ from linelens.training.settings import Settings
 
 LARGE_PIXELS = 2_000_000
 """From here on, a small defect may vanish from the patch model's input, so scouts are tried."""
+FEWEST_TUNING = 600
+"""The time for this many steps leaves about half as many, once the memory and the heads have had theirs."""
 Table = list[dict[str, Any]]
 
 
@@ -67,22 +69,39 @@ def _field(plan: Plan, settings: Settings) -> tuple[list[Candidate], list[Candid
     return (needed, compact, table) if needed and not values else (needed + compact, [], table)
 
 
+def _seconds_for(candidate: Candidate, steps: int) -> float:
+    return steps * candidate.seconds_per_step * (len(candidate.plan.folds) + candidate.plan.cross_validated)
+
+
 def _proper_seconds(candidate: Candidate) -> float:
     """The time that it takes to train a candidate properly, if not for as long as it would like."""
-    steps = min(candidate.steps, max(family_of(candidate.settings.model).steps[0], candidate.steps // 3))
-    return steps * candidate.seconds_per_step() * (len(candidate.plan.folds) + candidate.plan.cross_validated)
+    fewest = family_of(candidate.settings.model).steps[0]
+    return _seconds_for(candidate, min(candidate.steps, max(fewest, candidate.steps // 3)))
+
+
+def _affordable(candidate: Candidate, run: Run) -> Candidate:
+    """A branch that is barely tuned would double the time for each image, and point at nothing."""
+    settings = candidate.settings
+    if settings.model != "patches" or settings.steps or _seconds_for(candidate, FEWEST_TUNING) <= run.seconds_left:
+        return candidate
+    say("There is no time to tune the patch model on crops. It may do better with more --minutes.")
+    return candidate_for(candidate.plan, structs.replace(settings, tune=False))
 
 
 def _scheduled(needed: list[Candidate], spare: list[Candidate], run: Run) -> dict[Candidate, float]:
     """The candidates to train, each with its claim on the time."""
-    if math.isinf(run.deadline) or len(needed + spare) == 1:
+    if math.isinf(run.deadline):
         return dict.fromkeys(needed + spare, 1.0)
+    needed = [_affordable(candidate, run) for candidate in needed]
+    if len(needed + spare) == 1:
+        return {needed[0]: 1.0}
     claims = {candidate: _proper_seconds(candidate) + 1 for candidate in needed}
+    # Only a large set can show that a faster candidate is no worse. On a small one it takes nothing from the others.
+    small = needed[0].plan.cross_validated
+    taken = sum(_seconds_for(one, one.steps) + run.seconds_left / 3 if small else claim for one, claim in claims.items())
     for candidate in spare:
-        if sum(claims.values()) < run.seconds_left:
-            seconds = _proper_seconds(candidate)
-            if sum(claims.values()) + seconds < run.seconds_left:
-                claims[candidate] = seconds
+        if taken < run.seconds_left and taken + (seconds := _proper_seconds(candidate)) < run.seconds_left:
+            claims[candidate], taken = seconds, taken + seconds
     return claims
 
 

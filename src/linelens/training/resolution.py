@@ -1,5 +1,6 @@
 """Chooses the patch model's body and input size, by how well its memory alone ranks defects over good parts."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ ENOUGH_DEFECTS = 20
 """With fewer groups of real defects, synthetic ones decide."""
 LIKELY = 0.5
 """Standard errors by which a faster rung must be within the tolerance. So few images could seldom make that sure."""
+EASY = 0.05
+"""1 - AUROC, under which a faster rung may be taken."""
 FLAW_SHARES = 0.025, 0.2
 
 
@@ -85,7 +88,10 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     scores = [_scores(candidate, pictures, finest.view.scale, len(known)) for candidate in candidates.values()]
     measured = [[ranking_errors(*np.split(own, [len(good)]))] for own in scores]
     rungs = list(candidates)
-    chosen = max((rungs[place] for place in acceptable(measured, groups[bad], LIKELY)), key=(FINER, *RUNGS).index)
+    # Where the memory finds the product hard, a tie says little about the detail that the heads will need.
+    is_easy = min(own.shares.sum() for (own,) in measured) < EASY
+    places = acceptable(measured, groups[bad], LIKELY if is_easy else math.inf)
+    chosen = max((rungs[place] for place in places), key=(FINER, *RUNGS).index)
     figure = "AUROC on " + ("defects" if real else "synthetic flaws")
     rows = [
         {

@@ -59,6 +59,8 @@ class PatchNetwork(Network):
             self.branch = TunedBranch(replace(blueprint, targets=(target,))) if blueprint.options.tune else None
         opinions = 1 + 2 * bool(self.cells) + bool(self.branch)
         self.trust = nn.Buffer(torch.ones(opinions, blueprint.outputs))
+        self.calm = nn.Buffer(torch.zeros(()))
+        """The heat that good parts reach. Only what is above it is a finding."""
         self.lean = nn.Buffer(torch.zeros(blueprint.outputs))
 
     def fix_gates(self, pictures: Sequence[Tensor]) -> None:
@@ -68,7 +70,7 @@ class PatchNetwork(Network):
 
     def features(self, pixels: Tensor) -> Features:
         if self.any_size:  # a last row of cells that is partly empty would be unlike any other
-            size = [torch.sym_max((side + CELL // 2) // CELL, 2) * CELL for side in pixels.shape[2:]]
+            size = [torch.sym_max((side + CELL // 2) // CELL, 2) * CELL for side in pixels.shape[2:]]  # type: ignore[no-untyped-call]
             pixels = nn.functional.interpolate(pixels, size, mode="bilinear")
         eighth, sixteenth, wider, last = self.body(pixels)
         fine = torch.cat([nn.functional.avg_pool2d(eighth, 2, ceil_mode=True), sixteenth, wider], 1)
@@ -92,7 +94,8 @@ class PatchNetwork(Network):
             unlike_good = LOG_ODDS_PER_ANOMALY * anomaly.clamp(min=0.5).log() * self.defects.flatten()
             around = self.span.start, self.scene.out_features - self.span.stop
             opinions += [nn.functional.pad(own, around) for own in (unlike_good, *map(worst, maps))]
-            heat = self._with_located(heat, maps[-1]) if any(around) else maps[-1]
+            located = maps[-1] - self.calm * self.defects
+            heat = self._with_located(heat, located) if any(around) else located
         stacked = torch.stack(opinions, 1)
         return answer._replace(outputs=(stacked * self.trust).sum(1) + self.lean, heat=heat, opinions=stacked)
 

@@ -188,6 +188,7 @@ class Candidate:
         wanted = family_of(self.settings.model).fine_tunes and all(target.is_class for target in self.targets)
         return wanted and camera_is_free(self.examples, tone=self.freedoms.light)
 
+    @cached_property
     def seconds_per_step(self) -> float:
         return seconds_per_step(self.build(), self.lesson(self.plan.folds[0].fitted))
 
@@ -225,7 +226,7 @@ class Candidate:
         sample = np.sort(np.random.default_rng(self.settings.seed).permutation(rows)[:count])
         network.eval().settle(list(self.examples.in_order(sample)))
 
-    def join(self, networks: list[Network], answers: Answers, labels: np.ndarray, groups: np.ndarray) -> None:
+    def join(self, networks: list[Network], answers: Answers, rows: np.ndarray, labels: np.ndarray) -> None:
         """Once all folds are fitted, set what only their held-out answers can, and update those answers."""
 
     def _tuned_part(self, network: Network) -> nn.Module:

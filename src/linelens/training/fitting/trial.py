@@ -68,7 +68,7 @@ def run_trial(candidate: Candidate, run: Run, seconds: float) -> Trial:
     answers = joined([predict(network, examples, fold.held) for network, fold in zip(networks, done, strict=True)])
     labels = np.concatenate([fold.testable(examples.targets, examples.labels) for fold in done])
     rows = np.concatenate([fold.held for fold in done])
-    candidate.join(networks, answers, labels, examples.groups[rows])
+    candidate.join(networks, answers, rows, labels)
     return Trial(candidate, networks, records[0], rows, answers, labels)
 
 

@@ -110,6 +110,7 @@ class PatchCandidate(Candidate):
         changes |= {"examples": crops, "validation": None}
         return self.lesson(rows[~np.isnan(labels[rows, 0])], **changes)
 
+    @cached_property
     def seconds_per_step(self) -> float:
         network = self.build()
         if not network.branch:
@@ -133,15 +134,23 @@ class PatchCandidate(Candidate):
     def _tuned_part(self, network: Network) -> nn.Module:
         return getattr(network, "branch", None) or nn.Identity()
 
-    def join(self, networks: list[Network], answers: Answers, labels: np.ndarray, groups: np.ndarray) -> None:
-        if "opinions" in answers:
-            trust, lean = fit_trust(self.targets, answers["opinions"], labels, groups)
-            answers.parts["outputs"] = list((answers["opinions"] * trust).sum(1) + lean)
-            for network in (*networks, self._untrained):
-                network.load_state_dict(
-                    {"trust": torch.from_numpy(trust), "lean": torch.from_numpy(lean)}, strict=False
-                )
+    def join(self, networks: list[Network], answers: Answers, rows: np.ndarray, labels: np.ndarray) -> None:
+        if "opinions" not in answers:
+            return
+        trust, lean = fit_trust(self.targets, answers["opinions"], labels, self.examples.groups[rows])
+        answers.parts["outputs"] = list((answers["opinions"] * trust).sum(1) + lean)
+        state = {"trust": trust, "lean": lean, "calm": np.array(self._calm(answers, rows))}
+        for network in (*networks, self._untrained):
+            network.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()}, strict=False)
 
-    def seconds_per_fit(self, deadline: float) -> float:
-        _ = self._bank  # only the first fit would pay for it
-        return super().seconds_per_fit(deadline)
+    def _calm(self, answers: Answers, rows: np.ndarray) -> float:
+        """The heat that a tenth of the held-out good parts exceed. It is taken off the answers' maps."""
+        network, maps = self._untrained, answers.parts["heat"]
+        if network.column is None or not self.normal[rows].any():
+            return 0.0
+        defects = network.span.start + np.flatnonzero(network.defects.cpu().flatten())
+        peaks = [maps[place][defects].max() for place in np.flatnonzero(self.normal[rows])]
+        calm = max(0.0, float(np.quantile(peaks, 0.9)))
+        for heat in maps:
+            heat[defects] -= calm
+        return calm
