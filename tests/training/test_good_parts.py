@@ -7,7 +7,11 @@ import torch
 from parts import QUICK, part
 
 import linelens
+from linelens.core.targets import Target
+from linelens.frames.view import View
+from linelens.runtime.card import Card
 from linelens.training import train
+from linelens.training.planning.earlier import with_earlier_rules
 from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
 
@@ -119,3 +123,33 @@ def test_a_last_fit_that_contradicts_its_twins_is_not_shipped(parts, tmp_path, m
     model = linelens.train(parts, tmp_path / "part.onnx", **QUICK | {"folds": 2}, steps=150, targets="state")
     assert "the first twin was saved" in model.card.results["agreement"]
     assert model.predict(part(500)).verdict == "pass"
+
+
+def test_one_defect_does_not_spoil_a_model_of_good_parts(tmp_path):
+    write(tmp_path / "parts" / "ok", map(part, range(24)))
+    write(tmp_path / "parts" / "spot", [part(30, spot=True)])
+    model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **SMALL, good="ok", tune=False)
+    assert sum(model.predict(part(seed)).verdict == "pass" for seed in range(100, 140)) >= 34
+
+
+def test_a_rule_allows_its_own_class_and_not_a_stranger(tmp_path):
+    def plate(seed, pit=False):
+        image = np.random.default_rng(seed).normal(130, 5, (128, 128)).astype(np.uint8)
+        return cv2.circle(image, (20 + seed * 7 % 30, 20 + seed * 11 % 30), 4, 40, -1) if pit else image
+
+    write(tmp_path / "parts" / "ok", map(plate, range(24)))
+    write(tmp_path / "parts" / "pit", (plate(seed, pit=True) for seed in range(30, 45)))
+    options = SMALL | {"good": "ok", "tune": False, "allow": "pit:count=3"}
+    model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **options)
+    pitted = [plate(seed, pit=True) for seed in range(100, 120)]
+    assert sum(model.predict(image).verdict == "pass" for image in pitted) >= 17
+    scratched = [cv2.line(image.copy(), (70, 100), (115, 90), 230, 2) for image in pitted]
+    covered = [cv2.rectangle(plate(seed), (40, 40), (70, 70), 20, -1) for seed in range(10)]
+    assert not any(model.predict(image).verdict == "pass" for image in scratched + covered)
+
+
+def test_earlier_rules_are_merged_and_keep_their_size():
+    targets = (Target("state", ("ok", "pit"), ("ok",)), Target("a", high=3), Target("b", low=1))
+    card = Card(network="", targets=targets, view=View(size_hw=None), allow={"pit": {"length": 10}})
+    settings = with_earlier_rules(resolve_settings(limit="b=:5", mm_per_pixel=0.1), card)
+    assert (settings.good, settings.limit, settings.allow) == (("state=ok",), ("a=:3", "b=:5"), ("pit:length=1.0",))

@@ -25,7 +25,7 @@ from linelens.evaluation.operating import Moved, for_escapes, for_false_rejects
 from linelens.evaluation.scores import Parts, Scores
 from linelens.evaluation.scoring import Evaluation, count_verdicts
 from linelens.runtime import model_file
-from linelens.runtime.allowance import parse_allow
+from linelens.runtime.allowance import parse_allow, rescaled_allow
 from linelens.runtime.card import FORMAT_VERSION, Card, Change
 from linelens.runtime.checks import CHECKS, usual_checks
 from linelens.runtime.model import Model
@@ -141,10 +141,7 @@ def _with_rules(old: Model, wishes: Wishes) -> Card:
     checked = {check.target for check in card.checks}
     added = [check for check in usual_checks(targets, card.checks[0].output, {}) if check.target not in checked]
     checks = sorted([*card.checks, *added], key=lambda check: list(CHECKS).index(check.name))
-    # Sizes that were allowed in pixels must not become as many millimetres.
-    unit = scale if scale and not card.mm_per_pixel else 1.0
-    factors = {"count": 1.0, "length": unit, "area": unit * unit}
-    allow = {label: {key: most * factors[key] for key, most in own.items()} for label, own in card.allow.items()}
+    allow = rescaled_allow(card, scale)
     for label, own in parse_allow(wishes.allow, targets).items():
         allow[label] = allow.get(label, {}) | own
     scale = scale or card.mm_per_pixel

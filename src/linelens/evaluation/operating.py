@@ -88,7 +88,8 @@ def _moved(card: Card, held: HeldOut, levers: list[_Lever], cuts: np.ndarray, *,
                 reject_from = _risk(float(_log_odds(reject_from)) + cut - lever.threshold)
             bands[target.name] = band = Band(_risk(cut), reject_from)
             weights[target.name] = weights_within(band, target, weights.get(target.name) or [1.0] * target.width)
-    thresholds = replace(old, bands=bands, class_weights=weights, margins=margins)
+    reach = {label: (score / anomaly, length) for label, (score, length) in old.reach.items()}
+    thresholds = replace(old, bands=bands, class_weights=weights, margins=margins, reach=reach)
     stored = held.with_anomaly_threshold(card, anomaly).stored(card.held_out["basis"])
     return Moved(replace(card, thresholds=thresholds, held_out=stored), anomaly)
 

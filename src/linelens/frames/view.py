@@ -174,7 +174,7 @@ def to_display(pixels: np.ndarray, view: View, bit_depth: int | None = None) -> 
 def noise(view: View) -> np.ndarray:
     """A source picture that the model can take, for warming up and timing."""
     x, y, width, height = view.roi_xywh or (0, 0, 0, 0)
-    size_hw = view.source_hw or np.maximum(view.size_hw or (1024, 1024), (y + height, x + width))
+    size_hw = view.source_hw or np.maximum(view.size_hw or (512, 512), (y + height, x + width))
     shape = size_hw if view.channels == 1 else (*size_hw, 3)
     shares = np.random.default_rng(0).random(shape, np.float32)
     return (view.black + (view.white - view.black) * shares).astype(view.dtype)

@@ -98,7 +98,7 @@ class PooledNetwork(Network):
         loss = objective(answer.outputs, batch.labels).mean()
         if batch.flawed is not None:
             for head, own in [(self.flaws, maps), *([(self.early_flaws, tapped[-1])] if self.early_flaws else [])]:
-                loss = loss + FLAW_WEIGHT * head.loss(*own.split([count, len(batch.flawed)]), batch, self.targets)
+                loss = loss + FLAW_WEIGHT * head.loss(own[:count], own[count:], batch, self.targets)
         if batch.masks is not None:
             suspicion = defect_logit(answer.heat.movedim(1, -1), self.targets)
             if suspicion is not None:

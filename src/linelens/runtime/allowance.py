@@ -11,6 +11,8 @@ from linelens.runtime.result import ANOMALY, Finding, Result, Verdict
 from linelens.runtime.verdicts import Judge
 
 KEYS = ("count", "length", "area")
+OTHER_RISK = 0.1
+"""A sure defect of one class still leaves its neighbours some probability."""
 DOUBT_SHARE, DOUBT_PIXELS = 0.1, 3.0
 """A length is known to within the larger of these."""
 
@@ -34,6 +36,13 @@ def parse_allow(rules: Iterable[str], targets: Sequence[Target]) -> dict[str, di
                 raise SettingsError(f"--allow {rule}: {limit!r} is not count, length or area, then = and a number.")
             allow[label][key] = most
     return dict(allow)
+
+
+def rescaled_allow(card: Card, mm_per_pixel: float | None) -> dict[str, dict[str, float]]:
+    """The card's rules under a new scale. Sizes that were allowed in pixels must not become as many millimetres."""
+    unit = mm_per_pixel if mm_per_pixel and not card.mm_per_pixel else 1.0
+    factors = {"count": 1.0, "length": unit, "area": unit * unit}
+    return {label: {key: most * factors[key] for key, most in own.items()} for label, own in card.allow.items()}
 
 
 def _objections(label: str, findings: list[Finding], card: Card) -> Iterable[tuple[Verdict, str]]:
@@ -70,12 +79,17 @@ def reconsider(result: Result, card: Card, judge: Judge) -> Result:
     for target in card.targets:
         found = by_label.keys() & set(target.classes)
         band = card.thresholds.bands.get(target.name, Band())
-        if found and found <= card.allow.keys() and _other_risk(result, card, target) < band.reject_from:
+        if (
+            found
+            and found <= card.allow.keys()
+            and _other_risk(result, card, target) < max(band.pass_below, OTHER_RISK)
+        ):
             excused += [check for check in card.checks if check.name == "class" and check.target == target.name]
     if not excused:
         return result
-    if ANOMALY not in by_label:
-        excused += [check for check in card.checks if check.name == "anomaly"]
+    # The camera check has already found the image no stranger than a defect, or there would be no findings.
+    waived = ("camera",) if ANOMALY in by_label else ("camera", "anomaly")
+    excused += [check for check in card.checks if check.name in waived]
     objections = [one for label in by_label if label in card.allow for one in _objections(label, by_label[label], card)]
     if rejects := [reason for verdict, reason in objections if verdict == "reject"]:
         result.verdict, result.reason, result.check = "reject", rejects[0], "allow"

@@ -39,6 +39,8 @@ class Thresholds(Struct, frozen=True, forbid_unknown_fields=True):
     """The heat-map value drawn at full colour, by target."""
     class_weights: dict[str, tuple[float, ...]] = {}
     """By class target: the class named is the one whose probability times its weight is highest."""
+    reach: dict[str, tuple[float, float]] = {}
+    """By defect class: the highest anomaly score, and the longest finding in pixels, that it can account for."""
     reject_novelty: float = 1.0
     """A reject stands up to this score of the camera check, which defects reach. Beyond it, it becomes a review."""
 

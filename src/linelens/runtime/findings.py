@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linelens.core.targets import score_slices
+from linelens.frames.opencv import opencv
 from linelens.runtime.allowance import reconsider
 from linelens.runtime.card import Band, Card
 from linelens.runtime.regions import Box, Region, overlap, regions_above, traced
@@ -55,7 +56,8 @@ class Finder:
                     known += self._from_windows(maps["windows"], labels[likeliest], crop, input_hw, pixels)
         unknown: list[Finding] = []
         if result.anomaly > 1 and "anomaly_map" in maps:
-            unknown = self._anomalies(maps["anomaly_map"], known, crop, pixels)
+            believed = [finding for finding in known if self._accounts_for(finding, result.anomaly)]
+            unknown = self._anomalies(maps["anomaly_map"], believed, crop, pixels)
         result.findings = sorted(known + unknown, key=lambda finding: -finding.score)
         if self._card.allow:
             result = reconsider(result, self._card, self._judge)
@@ -97,17 +99,22 @@ class Finder:
             [one for region in regions for one in self._findings(label, region.peak, region, pixels, cell)]
         )
 
+    def _accounts_for(self, finding: Finding, anomaly: float) -> bool:
+        """A class head names anything odd after the nearest class. It is believed only within what that class shows."""
+        score, length = self._card.thresholds.reach.get(finding.label, (math.inf, math.inf))
+        pixels = finding.length / (self._card.mm_per_pixel or 1.0)
+        return finding.score > SAW_DEFECT and anomaly <= score and pixels <= length
+
     def _anomalies(self, cells: np.ndarray, known: list[Finding], crop: Box, pixels: np.ndarray) -> list[Finding]:
-        """The places above 1, except those that a finding of a known class accounts for."""
-        findings, cell = [], crop[2] / cells.shape[1]
-        for region in regions_above(cells, min(1.0, 0.95 * float(cells.max())), crop, ANOMALY_RISE):
+        """The regions above 1, except those whose every peak lies at one of the `known` findings."""
+        findings, cell, level = [], crop[2] / cells.shape[1], min(1.0, 0.95 * float(cells.max()))
+        peaks = (cells > level) & (cells >= opencv().dilate(cells, None))
+        for finding in known:
+            x0, y0, x1, y1 = _cells_of(finding.box_xyxy, crop, cells.shape)
+            peaks[max(0, y0 - 1) : y1 + 1, max(0, x0 - 1) : x1 + 1] = False
+        for region in regions_above(cells, level, crop, ANOMALY_RISE):
             left, top, right, bottom = _cells_of(region.box_xyxy, crop, cells.shape)
-            unexplained = cells.copy()
-            for finding in (finding for finding in known if finding.score > SAW_DEFECT):  # not a mere worst place
-                # A defect disturbs the cells around it too.
-                x0, y0, x1, y1 = _cells_of(finding.box_xyxy, crop, cells.shape)
-                unexplained[max(0, y0 - 2) : y1 + 2, max(0, x0 - 2) : x1 + 2] = 0
-            if not known or unexplained[top:bottom, left:right].max() > 1:
+            if peaks[top:bottom, left:right].any():
                 peak = max(region.peak, 1)
                 findings += self._findings(ANOMALY, peak / (1 + peak), region, pixels, cell)
         return _distinct(findings)

@@ -98,7 +98,9 @@ def _scheduled(needed: list[Candidate], spare: list[Candidate], run: Run) -> dic
     claims = {candidate: _proper_seconds(candidate) + 1 for candidate in needed}
     # Only a large set can show that a faster candidate is no worse. On a small one it takes nothing from the others.
     small = needed[0].plan.cross_validated
-    taken = sum(_seconds_for(one, one.steps) + run.seconds_left / 3 if small else claim for one, claim in claims.items())
+    taken = sum(
+        _seconds_for(one, one.steps) + run.seconds_left / 3 if small else claim for one, claim in claims.items()
+    )
     for candidate in spare:
         if taken < run.seconds_left and taken + (seconds := _proper_seconds(candidate)) < run.seconds_left:
             claims[candidate], taken = seconds, taken + seconds

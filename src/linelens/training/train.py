@@ -27,7 +27,7 @@ from linelens.training.fitting.balance import settle_balance
 from linelens.training.fitting.defaults import candidate_for
 from linelens.training.fitting.devices import pick_device, reuse_memory
 from linelens.training.fitting.trial import final_network
-from linelens.training.planning.earlier import inherited_settings
+from linelens.training.planning.earlier import inherited_settings, with_earlier_rules
 from linelens.training.planning.plan import Plan, plan_run
 from linelens.training.progress import stop_on_interrupt
 from linelens.training.run import Run
@@ -46,6 +46,8 @@ class Trained(NamedTuple):
 def check_settings(settings: Settings) -> None:
     """Refuse what would fail later, or be ignored."""
     pick_device(settings.device)
+    if settings.augment == "weld-paper" and settings.model in ("auto", "patches"):
+        raise SettingsError("The weld paper's augmentation is for whole-image networks. Name one with --model.")
     if settings.weights and not (settings.pretrained and family_of(settings.model).takes_weights):
         why = "pretrained is false" if not settings.pretrained else f"{settings.model} is trained from scratch"
         raise SettingsError(f"--weights would not be used, since {why}.")
@@ -66,7 +68,7 @@ def train_planned(plan: Plan, settings: Settings, out: Path, started: float) -> 
         if stop.is_set():
             say("Stopped early. Exporting the best model so far; press Ctrl-C again to give up.")
         interrupted = stop.is_set()
-        graph, card, evaluation, notes = ship(trial, network, chosen=bool(candidates or search))
+        graph, card, evaluation, notes = ship(trial, network, chosen=bool(candidates or resolutions or search))
         evaluation = replace(evaluation, card=card)
         results: dict[str, Any] = {"evaluation": evaluation.as_dict(), "curves": trial.record.curve, "search": search}
         results |= notes | {"candidates": candidates, "resolutions": resolutions, "interrupted": interrupted}
@@ -96,9 +98,11 @@ def train(
     earlier = load(start_from, threads=1).card if start_from else None
     settings = resolve_settings(config, **options)
     if earlier:
-        settings = resolve_settings(
-            config, inherited_settings(earlier, options.get("model") or settings.model), **options
-        )
+        model_named = options.get("model") or (None if settings.model == "auto" else settings.model)
+        settings = resolve_settings(config, inherited_settings(earlier, model_named), **options)
+        settings = with_earlier_rules(settings, earlier)
+        if settings.balance == "pso":
+            raise SettingsError("--balance pso would not keep the split of --from. Leave it out, or give a number.")
     check_settings(settings)
     try:
         plan = plan_run(data, settings, earlier)

@@ -34,10 +34,18 @@ def defect_classes(target: Target) -> Tensor:
     return torch.tensor([float(name not in target.good) for name in target.classes])[:, None, None]
 
 
-def cell_loss(heat: Tensor, labels: Tensor, places: Tensor, defects: Tensor) -> Tensor:
-    """For heat (B, classes, h, w), image labels (B,) that may be NaN, and a map of places (B, h, w)."""
-    known = ~labels.isnan()
-    by_image = nn.functional.cross_entropy(worst(heat), labels.nan_to_num().long(), reduction="none")
+def cell_loss(heat: Tensor, labels: Tensor, places: Tensor, defects: Tensor, hints: Tensor | None = None) -> Tensor:
+    """For heat (B, classes, h, w), image labels (B,) that may be NaN, and a map of places (B, h, w).
+
+    `hints` (B, h, w) help to pick the cells that must show an image's own class. They add nothing to its score.
+    """
+    known, classes = ~labels.isnan(), labels.nan_to_num().long()
+    scores = worst(heat)
+    if hints is not None:
+        own = heat[torch.arange(len(heat)), classes].flatten(1)
+        picked = (own + hints.flatten(1)).topk(min(WORST_CELLS, own.shape[1])).indices
+        scores = scores.scatter(1, classes[:, None], own.gather(1, picked).mean(1, keepdim=True))
+    by_image = nn.functional.cross_entropy(scores, classes, reduction="none")
     chances = heat.log_softmax(1)
     marked, clear = places > 0, places == 0
     misses = -(chances.gather(1, (places.long() - 1).clamp(min=0)[:, None])[:, 0] * marked).sum((1, 2))

@@ -5,7 +5,7 @@ The memory never sees a defect, so labelled defects of one kind cannot blind the
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -70,7 +70,7 @@ class PatchNetwork(Network):
 
     def features(self, pixels: Tensor) -> Features:
         if self.any_size:  # a last row of cells that is partly empty would be unlike any other
-            size = [torch.sym_max((side + CELL // 2) // CELL, 2) * CELL for side in pixels.shape[2:]]  # type: ignore[no-untyped-call]
+            size: Any = [torch.sym_max((side + CELL // 2) // CELL, 2) * CELL for side in pixels.shape[2:]]
             pixels = nn.functional.interpolate(pixels, size, mode="bilinear")
         eighth, sixteenth, wider, last = self.body(pixels)
         fine = torch.cat([nn.functional.avg_pool2d(eighth, 2, ceil_mode=True), sixteenth, wider], 1)

@@ -35,7 +35,7 @@ def bare_card(candidate: Candidate, overview_factor: int, *, anomaly: bool) -> C
 
 
 def with_calibration(card: Card, calibration: Calibration) -> Card:
-    kept = {"heat": card.thresholds.heat, "reject_novelty": card.thresholds.reject_novelty}
+    kept = {name: getattr(card.thresholds, name) for name in ("heat", "reach", "reject_novelty")}
     return structs.replace(card, thresholds=structs.replace(calibration.thresholds, **kept))
 
 

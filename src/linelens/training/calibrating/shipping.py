@@ -1,8 +1,10 @@
 """From a finished trial to a model: calibrate, export, fit the camera check, and write the card."""
 
 import copy
+from dataclasses import replace
 from datetime import datetime
 from importlib.metadata import version
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,6 +44,12 @@ _LOCAL_SETTINGS = ("weights", "ignore", "cluster", "minutes", "device", "max_lat
 """These speak of the training PC. The card's step count stands for the time budget."""
 PARITY_IMAGES, PARITY_TOLERANCE = 16, 2e-3
 MEASURED_IMAGES = 300
+REACH = 1.2
+"""A class accounts for defects this much stranger and longer than its held-out ones."""
+UNCALIBRATED = (
+    "This model is not fit for a line: only some folds speak for it, too few to meet --max-escape. "
+    "Train it again, for longer."
+)
 
 
 class Shipment(NamedTuple):
@@ -91,12 +99,31 @@ def _file_rule(card: Card, calibration: Calibration, held: HeldOutParts) -> File
     )
 
 
+def _reach(held_out: Evaluation) -> dict[str, tuple[float, float]]:
+    """From the findings on parts that are labelled with their class. A class without any accounts for nothing."""
+    card, images, reach = held_out.card, held_out.images, {}
+    for target, truth in zip(images.targets, images.truth.T, strict=True):
+        for label in (name for name in target.classes if target.good and name not in target.good):
+            shown = truth == target.classes.index(label)
+            shown |= [any(shape.label == label for shape in own or ()) for own in held_out.dataset.shapes]
+            seen = [
+                (result.anomaly, finding.length / (card.mm_per_pixel or 1.0))
+                for result in compress(images.results, shown)
+                for finding in result.findings
+                if finding.label == label
+            ]
+            score, length = (REACH * np.max(seen or [(0.0, 0.0)], axis=0)).tolist()
+            reach[label] = score, length
+    return reach
+
+
 def _check_parity(graph: Graph, candidate: Candidate, network: Network, calibration: Calibration) -> None:
     """Raise unless the file gives the network's scores on real images. The twins' figures rest on that."""
     rows = _spread(len(candidate.plan.dataset), PARITY_IMAGES)
     found = np.concatenate([graph.scores(candidate.images[row][None]) for row in rows])
     camera = found[:, next(check.column for check in graph.card.checks if check.name == "camera")]
-    wanted = signals(graph.card, calibration, predict(network, candidate.examples, rows), camera)
+    on_cpu = replace(candidate.examples, device=torch.device("cpu"))  # where export has left the network
+    wanted = signals(graph.card, calibration, predict(network, on_cpu, rows), camera)
     units = np.ones(wanted.shape[1])
     units[: len(calibration.gain)] = np.maximum(calibration.gain, 1)
     gaps = (np.abs(found - wanted) / (units + 1e-3 * np.abs(wanted))).max(1)
@@ -119,19 +146,26 @@ def ship(trial: Trial, network: Network, *, chosen: bool) -> Shipment:
     card = bare_card(candidate, network.overview_factor, anomaly="anomaly" in trial.answers)
     if network not in trial.networks:
         holds, notes["agreement"] = agreement(trial, network, with_calibration(card, calibration), calibration)
-        network = network if holds else trial.networks[0]
         say(notes["agreement"])
+        if not holds:  # only that twin's own held-out parts speak for it
+            trial = trial.first_fold()
+            network, calibration = trial.networks[0], calibrate(trial)
 
-    raw = RawGraph(candidate, copy.deepcopy(network))
+    network = copy.deepcopy(network)
+    raw = RawGraph(candidate, network)
     camera, scores = fit_camera(raw, candidate, trial.rows)
     thresholds = structs.replace(calibration.thresholds, heat=network.full_heat, reject_novelty=camera.reject_novelty)
     card, held = structs.replace(_described(card, trial, network), thresholds=thresholds), HeldOutParts(trial, scores)
     card = structs.replace(card, file_rule=_file_rule(card, calibration, held))
     also = "; the same folds chose between candidates" * chosen
-    card = structs.replace(card, held_out=held_out_scores(card, held.as_shipped(card, calibration, "as calibrated")))
-    if max_escape:
+    plain = held.as_shipped(structs.replace(card, allow={}), calibration, "as calibrated")
+    thresholds = structs.replace(card.thresholds, reach=_reach(plain))
+    card = structs.replace(card, thresholds=thresholds, held_out=held_out_scores(card, plain))
+    if max_escape and len(trial.networks) == len(plan.folds):
         card, threshold = for_escapes(card, max_escape)
         calibration = calibration._replace(anomaly_scale=calibration.anomaly_scale / threshold)
+    elif max_escape:
+        card = structs.replace(card, unfit=UNCALIBRATED)
 
     graph = finished(raw.model, card.targets, calibration, camera)
     model = Model(seal(graph, card), threads=candidate.settings.threads)
@@ -142,4 +176,6 @@ def ship(trial: Trial, network: Network, *, chosen: bool) -> Shipment:
         evaluation = held.as_shipped(card, calibration, f"calibrated to meet --max-escape{also}")
     else:
         evaluation = held.out_of_fold(card, f"calibrated out of fold{also}")
-    return Shipment(graph, structs.replace(card, unfit=unfit_because(evaluation, candidate)), evaluation, notes)
+    return Shipment(
+        graph, structs.replace(card, unfit=card.unfit or unfit_because(evaluation, candidate)), evaluation, notes
+    )

@@ -99,11 +99,14 @@ def choose_band(good: np.ndarray, bad: np.ndarray) -> Band:
     The middle half of the cuts that cost least goes to review. Where there is a gap between good and bad, that is
     the gap's middle half. Smoothing keeps the band from jumping when one score moves.
     """
-    if not len(good) or not len(bad):
+    if not len(good):
         return Band(0.02, 0.9)  # nothing to measure by, so only the surest pass
+    if not len(bad):  # as with a single defect, which no twin could both learn and be tested on
+        return Band(float(expit(np.clip(tail_threshold(good) + 1e-3, -SUREST, 0))), 0.9)
     good, bad = good.clip(-SUREST, SUREST), bad.clip(-SUREST, SUREST)
     # Passing nothing, or everything, is never a choice.
-    cuts = np.linspace(*sorted([np.quantile(good, 0.25), np.quantile(bad, 0.75)]), 400)
+    first, last = sorted([np.quantile(good, 0.25), np.quantile(bad, 0.75)])
+    cuts = np.linspace(first, last, 400)
     costs = ESCAPE_COST * _share_below(bad, cuts) - _share_below(good, cuts)
     cheap = cuts[costs <= costs.min() + NEARLY_AS_CHEAP]
     low, high = np.interp([0.25, 0.75], [0, 1], cheap[[0, -1]])

@@ -32,6 +32,11 @@ class Trial:
     labels: np.ndarray
     """(n, T), standardised. NaN also where the network had no example of the class to learn from."""
 
+    def first_fold(self) -> "Trial":
+        own = np.isin(self.rows, self.candidate.plan.folds[0].held)
+        held = self.rows[own], self.answers.take(own), self.labels[own]
+        return Trial(self.candidate, self.networks[:1], self.record, *held)
+
 
 def _watched(candidate: Candidate, fold: Fold) -> np.ndarray:
     """The held rows that the learning curve shows: not those of a class that the fold cannot learn."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 from msgspec import structs
 
 from linelens.core.console import say
@@ -19,6 +20,7 @@ from linelens.data.read import read_together
 from linelens.data.rules import with_rules
 from linelens.evaluation.bounds import parts_needed
 from linelens.frames.view import View
+from linelens.networks.base import good_and_bad
 from linelens.runtime.allowance import parse_allow
 from linelens.runtime.card import Card
 from linelens.training.planning.earlier import in_groups_of
@@ -103,7 +105,15 @@ def check_plan(plan: Plan, settings: Settings) -> None:
             raise DataError(
                 f"{target.name} needs two different labels among the training images, and has {len(kinds)}.{hint}"
             )
-    parse_allow(settings.allow, dataset.targets)
+    if any(target.good for target in dataset.targets):
+        good = good_and_bad(torch.from_numpy(dataset.labels), dataset.targets)[0].numpy()
+        if not all(good[fold.fitted].any() for fold in plan.folds):
+            raise DataError(
+                f"{dataset.source} needs good parts from at least two images, videos or groups: some to learn from, "
+                "and others to set the thresholds. A good part has a good class for every target that --good names."
+            )
+    if parse_allow(settings.allow, dataset.targets) and (settings.model == "agents" or not settings.learn_flaws):
+        raise SettingsError("--allow needs an anomaly check, which this model would lack. Choose another --model.")
     if settings.max_escape:
         needed = parts_needed(settings.max_escape)
         held = dataset.take(np.concatenate([fold.held for fold in plan.folds]))
@@ -127,13 +137,18 @@ def _without_absent_classes(dataset: Dataset, present: np.ndarray) -> Dataset:
             targets[column], labels[:, column] = structs.replace(target, classes=tuple(names)), np.nan
             for number, name in enumerate(names):
                 labels[own == target.classes.index(name), column] = number
-    return replace(dataset, targets=tuple(targets), labels=labels)
+    shapes = dataset.shapes.copy()
+    for row in np.flatnonzero(~present):
+        shapes[row] = shapes[row] and tuple(shape for shape in shapes[row] if shape.label in drawn)
+    return replace(dataset, targets=tuple(targets), labels=labels, shapes=shapes)
 
 
 def _test_rows(found: Audit, settings: Settings, earlier: Card | None) -> np.ndarray:
     test = rows_for_test(found.dataset, settings)
     if earlier is None or np.isin(found.dataset.splits, ("test", "val")).any():
         return test
+    if settings.split == "frame" and earlier.test_fingerprints:
+        return np.isin(found.fingerprints, np.frombuffer(earlier.test_fingerprints, "<u8"))
     if earlier.test_fingerprints:
         return in_groups_of(found, earlier.test_fingerprints)
     return test & ~in_groups_of(found, earlier.fingerprints)
@@ -144,8 +159,12 @@ def how_seen(usable: Audit, settings: Settings, earlier: Card | None = None) -> 
     view = usable.view(settings.roi, settings.bit_depth, settings.channels)
     if settings.ignore:
         return view, read_ignored(settings.ignore, view)
-    if earlier and earlier.ignored and earlier.view.roi_xywh != view.roi_xywh:
-        raise SettingsError("The earlier model's --ignore mask was cut to another --roi. Give --ignore again.")
+    if (
+        earlier
+        and earlier.ignored
+        and (earlier.view.roi_xywh, earlier.view.source_hw) != (view.roi_xywh, view.source_hw)
+    ):
+        raise SettingsError("The earlier model's --ignore mask is for another size or --roi. Give --ignore again.")
     return view, earlier.ignored if earlier else b""
 
 

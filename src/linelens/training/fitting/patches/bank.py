@@ -15,6 +15,7 @@ from linelens.training.fitting.examples import Examples, rarity
 BANK_PIXELS, BANK_IMAGES = 60_000_000, (200, 2000)
 """The good images, the others and their flipped copies each get about this many pixels, within these many images."""
 MOVED_COPIES = 150
+HINT_WEIGHT = 30.0
 REMEMBERED_PATCHES = 100_000
 
 
@@ -32,6 +33,15 @@ class Shot(NamedTuple):
 def features_of(network: PatchNetwork, picture: np.ndarray) -> Features:
     pixels = torch.from_numpy(np.ascontiguousarray(picture))[None].to(network.lean.device)
     return network.features(planes(pixels))
+
+
+@torch.no_grad()
+def hint(network: PatchNetwork, features: Features) -> Tensor:
+    """Log-odds (h, w) that each fine cell holds the image's defect, by how unlike the good parts it is.
+
+    Left to itself, a head settles on whichever cells tell its few images apart, and those are seldom the defects.
+    """
+    return HINT_WEIGHT * network.anomaly(Features(*(maps.float() for maps in features)))[1][0].clamp(min=0.1).log()
 
 
 def _shot(network: PatchNetwork, row: int, picture: np.ndarray, places: np.ndarray | None) -> Shot:
@@ -56,12 +66,12 @@ def fill_bank(
     shots = [_shot(network, row, drifted(images[row], random, freedoms), None) for row in moved]
     if len(others) > most:
         others = random.choice(others, most, replace=False, p=weights[others] / weights[others].sum())
-    shots += [_shot(network, row, images[row], places and places[row]) for row in (*good, *others)]
+    shots += [_shot(network, row, images[row], None if places is None else places[row]) for row in (*good, *others)]
     axes = [axes for axes, free in (((0,), freedoms.flip), ((1,), freedoms.mirror)) if free]
     flips = [*axes, (0, 1)] if len(axes) == 2 else axes
     drawn = random.choice(len(images), most if flips else 0, p=weights / weights.sum())
     for row, flip in sorted({(row, flips[random.integers(len(flips))]) for row in drawn.tolist()}):
-        shot = _shot(network, row, np.flip(images[row], flip), places and np.flip(places[row], flip))
+        shot = _shot(network, row, np.flip(images[row], flip), None if places is None else np.flip(places[row], flip))
         shots.append(shot._replace(flipped=True))
     return shots
 
@@ -76,5 +86,5 @@ def remember(network: PatchNetwork, good: list[Features], seed: int) -> None:
         patches = torch.cat([own[torch.randperm(len(own), generator=generator)[:each]] for own in cells]).float()
         memory: Memory = memory_of(patches[torch.randperm(len(patches), generator=generator)])
         typical = torch.cat([memory.score(one.float()) for one in maps[:: 1 + len(maps) // 50]]).median()
-        memory.weights /= 4 * typical.clamp(min=0.05).square()
+        memory.weights.div_(4 * typical.clamp(min=0.05).square())
         network.memories[scale] = memory

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from linelens.data.pixels import load_class_maps, load_pixels
 from linelens.networks.base import Network, planes
 from linelens.networks.patches.cells import UNKNOWN
-from linelens.networks.patches.network import LOG_ODDS_PER_ANOMALY, PatchNetwork
+from linelens.networks.patches.network import PatchNetwork
 from linelens.training.fitting.answers import Answers
 from linelens.training.fitting.candidate import Candidate
 from linelens.training.fitting.devices import pick_device
 from linelens.training.fitting.examples import Pictures
 from linelens.training.fitting.loop import Lesson, Record, fit, seconds_per_step
-from linelens.training.fitting.patches.bank import Shot, features_of, fill_bank, remember
+from linelens.training.fitting.patches.bank import Shot, features_of, fill_bank, hint, remember
 from linelens.training.fitting.patches.crops import Crops
 from linelens.training.fitting.patches.heads import fit_cells, fit_scene, fit_trust, settle_scene_heat
 from linelens.training.run import Run
@@ -79,8 +79,7 @@ class PatchCandidate(Candidate):
         """A network whose memory and heads are fitted to `rows`."""
         network, examples, fitted = self.build(), self.examples, set(rows.tolist())
         shots = [shot for shot in self._bank if shot.row in fitted]
-        # A fold whose good parts are all held out has only its defects to remember.
-        good = [shot for shot in shots if self.normal[shot.row] and not shot.flipped] or shots
+        good = [shot for shot in shots if self.normal[shot.row] and not shot.flipped]
         remember(network, [shot.features for shot in good], self.settings.seed)
         own = [shot.row for shot in shots]
         fit_scene(network, shots, examples.labels[own], examples.groups[own])
@@ -92,14 +91,13 @@ class PatchCandidate(Candidate):
         return network
 
     @torch.no_grad()
-    def _first_guess(self, network: PatchNetwork, row: int) -> Tensor:
+    def _first_guess(self, network: PatchNetwork, row: int) -> tuple[Tensor, Tensor]:
         assert network.cells
         features = features_of(network, self.images[row])
-        unlike_good = LOG_ODDS_PER_ANOMALY * network.anomaly(features)[1].clamp(min=0.1).log()
-        return network.cells(features.fine)[0] + unlike_good
+        return network.cells(features.fine)[0], hint(network, features)
 
     def _tuning(self, network: PatchNetwork, rows: np.ndarray, **changes: Any) -> Lesson:
-        assert network.branch
+        assert network.branch and network.column is not None
         examples, labels = self.examples, self.examples.labels[:, [network.column]]
         crops = Crops(
             *(network.branch.targets, examples.images, labels, examples.groups, None, examples.masks, examples.device),
@@ -137,8 +135,15 @@ class PatchCandidate(Candidate):
     def join(self, networks: list[Network], answers: Answers, rows: np.ndarray, labels: np.ndarray) -> None:
         if "opinions" not in answers:
             return
-        trust, lean = fit_trust(self.targets, answers["opinions"], labels, self.examples.groups[rows])
-        answers.parts["outputs"] = list((answers["opinions"] * trust).sum(1) + lean)
+        opinions, groups = answers["opinions"], self.examples.groups[rows]
+        outputs = opinions[:, 0].copy()
+        for fold in self.plan.folds[: len(networks)]:  # each fold's answers are weighed as the others advise
+            own = np.isin(rows, fold.held)
+            others = own if own.all() else ~own
+            trust, lean = fit_trust(self.targets, opinions[others], labels[others], groups[others])
+            outputs[own] = (opinions[own] * trust).sum(1) + lean
+        answers.parts["outputs"] = list(outputs)
+        trust, lean = fit_trust(self.targets, opinions, labels, groups)
         state = {"trust": trust, "lean": lean, "calm": np.array(self._calm(answers, rows))}
         for network in (*networks, self._untrained):
             network.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()}, strict=False)

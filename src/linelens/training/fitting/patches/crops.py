@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from linelens.networks.base import Batch, planes
-from linelens.networks.patches.cells import UNKNOWN
+from linelens.networks.patches.cells import UNKNOWN, resized
 from linelens.networks.patches.tuned import TunedBranch
 from linelens.training.fitting.examples import Examples
 
@@ -27,8 +27,9 @@ class Crops(Examples):
     """Its one target is the branch's. `masks` are maps of places, or None for image labels alone."""
 
     branch: TunedBranch
-    first_guess: Callable[[int], Tensor]
-    """A row's heat (classes, h, w), before the branch has looked at it."""
+    first_guess: Callable[[int], tuple[Tensor, Tensor]]
+    """A row's heat (classes, h, w) before the branch has looked at it, and the memory's hint (h, w)."""
+    hints: dict[int, Tensor] = field(default_factory=dict)
     spots: dict[int, np.ndarray] = field(default_factory=dict)
     """By row: (n, 2) places of its defect, or where that is known or there is none, of its false alarms."""
     marks: dict[int, list[np.ndarray]] = field(default_factory=dict)
@@ -38,11 +39,11 @@ class Crops(Examples):
     def batch(self, rows: np.ndarray, *, training: bool = False) -> Batch:
         random = np.random.default_rng(int(torch.randint(2**62, ())))
         self.served += 1
-        if self.served > STEPS_BEFORE_LOOKING:
+        if self.served > STEPS_BEFORE_LOOKING and rows[0] in self.spots:
             self._look(rows[0])
         pictures, labels, places = zip(*(self._crop(row, random) for row in rows.tolist()), strict=True)
         images, marks = (self.on_device(np.stack(crops)) for crops in (pictures, places))
-        return Batch(images, self.on_device(np.float32(labels)[:, None]), masks=marks)
+        return Batch(images, self.on_device(np.array(labels, np.float32)[:, None]), masks=marks)
 
     def _is_defect(self, row: int) -> bool:
         return bool(self.branch.defects[int(self.labels[row, 0])])
@@ -63,6 +64,8 @@ class Crops(Examples):
     def _peaks(self, row: int, heat: Tensor) -> np.ndarray:
         seeks_defect = self._is_defect(row) and not self._marks(row)
         cells = heat[int(self.labels[row, 0])] if seeks_defect else (heat - 1e4 * (1 - self.branch.defects)).amax(0)
+        if seeks_defect:
+            cells = cells + resized(self.hints[row][None, None], cells)[0, 0]
         if self.masks is not None and self._marks(row):
             marked = nn.functional.adaptive_max_pool2d(planes(self.on_device(self.masks[row][None])), cells.shape)
             cells = cells - 1e4 * (nn.functional.max_pool2d(marked, 3, 1, 1)[0, 0] > 0)
@@ -73,7 +76,8 @@ class Crops(Examples):
     def _crop(self, row: int, random: np.random.Generator) -> tuple[np.ndarray, float, np.ndarray]:
         image, marks, label = self.images[row], self._marks(row), float(self.labels[row, 0])
         if row not in self.spots:
-            self.spots[row] = self._peaks(row, self.first_guess(row))
+            heat, self.hints[row] = self.first_guess(row)
+            self.spots[row] = self._peaks(row, heat)
         spots = self.spots[row]
         if marks and random.random() < 0.8:
             spots = marks[random.integers(len(marks))]

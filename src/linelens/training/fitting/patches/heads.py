@@ -12,7 +12,7 @@ from linelens.networks.heat import against_good
 from linelens.networks.patches.cells import UNKNOWN, cell_loss
 from linelens.networks.patches.network import PatchNetwork
 from linelens.training.fitting.examples import rarity
-from linelens.training.fitting.patches.bank import Shot
+from linelens.training.fitting.patches.bank import Shot, hint
 
 STEPS, BATCH, RATE = 600, 16, 3e-3
 SCENE_VARIANCE = 10.0
@@ -81,6 +81,13 @@ def fit_cells(network: PatchNetwork, shots: list[Shot], truth: np.ndarray, seed:
     chances = rarity([network.targets[network.column]], truth[:, None])
     sample = torch.cat([shot.features.fine.flatten(2) for shot in shots[:: 1 + len(shots) // 50]], 2).float()
     mean, spread = sample.mean((0, 2))[:, None, None], sample.std((0, 2))[:, None, None] + 1e-3
+    hints = [
+        hint(network, shot.features) if network.defects[int(label)] else torch.zeros_like(shot.features.fine[0, 0])
+        for shot, label in zip(shots, truth, strict=True)
+    ]
+    for place, shot in enumerate(shots):
+        if shot.places is not None and (shot.places > 0).any():
+            hints[place] = hints[place] - 1e3 * (shot.places <= 0)
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=0.1, fused=True)
     for step, picks in enumerate(random.choice(len(shots), (STEPS, BATCH), p=chances / chances.sum())):
         optimiser.param_groups[0]["lr"] = RATE * (1 - step / STEPS)
@@ -90,13 +97,16 @@ def fit_cells(network: PatchNetwork, shots: list[Shot], truth: np.ndarray, seed:
             for pick, own in zip(picks, maps, strict=True)
         ]
         heat = head(_padded(maps, 0).contiguous(memory_format=torch.channels_last)) * network.defects
+        labels, guides = (
+            torch.from_numpy(truth[picks]).to(device),
+            _padded([hints[pick].float() for pick in picks], -1e4),
+        )
         optimiser.zero_grad()
-        cell_loss(heat, torch.from_numpy(truth[picks]).to(device), _padded(places, UNKNOWN), network.defects).backward()
+        cell_loss(heat, labels, _padded(places, UNKNOWN), network.defects, guides).backward()
         optimiser.step()
     with torch.no_grad():
         weight, bias = head.get_parameter("0.weight"), head.get_parameter("0.bias")
-        weight /= spread
-        bias -= (weight * mean).sum((1, 2, 3))
+        bias.sub_((weight.div_(spread) * mean).sum((1, 2, 3)))
 
 
 def _class_trust(opinions: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
