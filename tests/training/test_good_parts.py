@@ -78,7 +78,7 @@ def test_a_later_run_keeps_the_rules_and_the_memory_and_learns_the_corrections(m
     assert (later.card.mm_per_pixel, later.card.ignored) == (0.1, model.card.ignored)
     assert later.predict(stamped(400, spot=True)).outputs == {"label": "spot"}
     scratched = cv2.line(stamped(100), (60, 84), (90, 84), 200, 2)
-    assert later.predict(scratched).anomaly == pytest.approx(model.predict(scratched).anomaly, rel=0.15)
+    assert later.predict(scratched).anomaly > 0.85 * model.predict(scratched).anomaly > 2
 
 
 def test_groups_keep_their_side_of_the_split(parts, tmp_path):
