@@ -16,6 +16,8 @@ from linelens.runtime.verdicts import Judge
 SAW_DEFECT = 0.5
 """A place whose probability of a defect is higher than this is a finding."""
 WINDOW_CELL = 8
+GLOW_PIXELS = 32
+"""How far around itself a defect raises a map, in the network's pixels."""
 ANOMALY_RISE = 0.15
 """A strong anomaly disturbs the cells far around it, so its outline is drawn this far up its flanks."""
 
@@ -121,8 +123,11 @@ class Finder:
 
     def _findings(self, label: str, score: float, region: Region, pixels: np.ndarray, cell: float) -> list[Finding]:
         unit = self._card.mm_per_pixel or 1.0
-        # Only defects of a known class are counted.
-        marks = traced(region, pixels, cell, apart=label != ANOMALY) if self._card.outline_findings else [region]
+        view, marks = self._card.view, [region]
+        if self._card.outline_findings:
+            source_width = view.roi_xywh[2] if view.roi_xywh else pixels.shape[1]
+            glow = GLOW_PIXELS * (source_width / view.size_hw[1] if view.size_hw else 1 / view.scale)
+            marks = traced(region, pixels, cell, glow, apart=label != ANOMALY)  # only known classes are counted
         return [
             Finding(label, round(score, 4), one.box_xyxy, _short(one.area * unit * unit), _short(one.length * unit))
             for one in marks

@@ -63,11 +63,11 @@ def regions_above(cells: np.ndarray, level: float, crop_xywh: Box, rise: float =
     ]
 
 
-def traced(region: Region, pixels: np.ndarray, cell: float, *, apart: bool = True) -> list[Region]:
+def traced(region: Region, pixels: np.ndarray, cell: float, glow: float, *, apart: bool = True) -> list[Region]:
     """The marks that stand out from their ground within a region; the region itself if none does so clearly.
 
     A map's cells, `cell` source pixels wide, are too coarse to measure a scratch or to count pits that lie close.
-    Unless they are wanted `apart`, the marks make one region.
+    A mark raises the map up to `glow` source pixels around it. Unless they are wanted `apart`, marks make one region.
     """
     cv2, (left, top, right, bottom) = opencv(), region.box_xyxy
     reach = round(2 * cell)
@@ -104,8 +104,8 @@ def traced(region: Region, pixels: np.ndarray, cell: float, *, apart: bool = Tru
 
     together = measured(np.concatenate([outline for outline, _ in marks]), sum(area for _, area in marks))
     # Marks that leave much of the region unexplained are only the glints of a larger defect.
-    x0, y0, x1, y1 = together.box_xyxy
-    if overlap(region.box_xyxy, (x0 - reach, y0 - reach, x1 + reach, y1 + reach)) < 0.75:
+    (x0, y0, x1, y1), around_px = together.box_xyxy, max(reach, round(glow))
+    if overlap(region.box_xyxy, (x0 - around_px, y0 - around_px, x1 + around_px, y1 + around_px)) < 0.75:
         return [region]
     return [measured(*mark) for mark in marks] if apart else [together]
 

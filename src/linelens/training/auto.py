@@ -17,6 +17,7 @@ from linelens.training.calibrating.thresholds import calibrate
 from linelens.training.choice import Errors, acceptable, errors
 from linelens.training.fitting.candidate import Candidate
 from linelens.training.fitting.defaults import candidate_for, steadied
+from linelens.training.fitting.patches.candidate import FEWEST_STEPS
 from linelens.training.fitting.trial import Trial, run_trial
 from linelens.training.planning.plan import Plan
 from linelens.training.resolution import choose_resolution
@@ -25,8 +26,6 @@ from linelens.training.settings import Settings
 
 LARGE_PIXELS = 2_000_000
 """From here on, a small defect may vanish from the patch model's input, so scouts are tried."""
-FEWEST_TUNING = 600
-"""The time for this many steps leaves about half as many, once the memory and the heads have had theirs."""
 Table = list[dict[str, Any]]
 
 
@@ -48,7 +47,7 @@ def _variants(plan: Plan, settings: Settings, model: str) -> list[Candidate]:
     return [candidate_for(plan, own, steadied(plan)), plain] if len(dataset) > 10 * scenes else [plain]
 
 
-def _field(plan: Plan, settings: Settings) -> tuple[list[Candidate], list[Candidate], Table]:
+def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], list[Candidate], Table]:
     """The candidates that are always trained, the reference first; those that need spare time; and the resolutions."""
     targets = plan.dataset.targets
     if settings.model != "auto" or not settings.pretrained:
@@ -61,12 +60,16 @@ def _field(plan: Plan, settings: Settings) -> tuple[list[Candidate], list[Candid
     needed: list[Candidate] = [reference] if reference else []
     if reference and all(len(target.classes) == 1 for target in targets):
         return needed, [], table
-    if values:
+    # Thousands of frames of a few videos would use up the time that a network needs to learn from them.
+    crowded = reference and not plan.dataset.is_still.all() and reference.seconds_to_look() > run.seconds_left / 10
+    if crowded:
+        needed, table = [], []
+    if values or crowded:
         needed += _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
     if plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS and not settings.size and not values:
         needed += _variants(plan, settings, "scouts")[:1]
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
-    return (needed, compact, table) if needed and not values else (needed + compact, [], table)
+    return (needed, compact, table) if needed and not (values or crowded) else (needed + compact, [], table)
 
 
 def _seconds_for(candidate: Candidate, steps: int) -> float:
@@ -82,7 +85,7 @@ def _proper_seconds(candidate: Candidate) -> float:
 def _affordable(candidate: Candidate, run: Run) -> Candidate:
     """A branch that is barely tuned would double the time for each image, and point at nothing."""
     settings = candidate.settings
-    if settings.model != "patches" or settings.steps or _seconds_for(candidate, FEWEST_TUNING) <= run.seconds_left:
+    if settings.model != "patches" or settings.steps or _seconds_for(candidate, 2 * FEWEST_STEPS) <= run.seconds_left:
         return candidate
     say("There is no time to tune the patch model on crops. It may do better with more --minutes.")
     return candidate_for(candidate.plan, structs.replace(settings, tune=False))
@@ -95,7 +98,8 @@ def _scheduled(needed: list[Candidate], spare: list[Candidate], run: Run) -> dic
     needed = [_affordable(candidate, run) for candidate in needed]
     if len(needed + spare) == 1:
         return {needed[0]: 1.0}
-    claims = {candidate: _proper_seconds(candidate) + 1 for candidate in needed}
+    # A slow candidate must not starve a quick one, which may well be the better.
+    claims = {candidate: min(_proper_seconds(candidate), run.seconds_left / 2) + 1 for candidate in needed}
     # Only a large set can show that a faster candidate is no worse. On a small one it takes nothing from the others.
     small = needed[0].plan.cross_validated
     taken = sum(
@@ -143,7 +147,7 @@ def _show(title: str, rows: Table) -> None:
 
 
 def choose(plan: Plan, settings: Settings, run: Run) -> Choice:
-    needed, spare, resolutions = _field(plan, settings)
+    needed, spare, resolutions = _field(plan, settings, run)
     _show("The patch model's memory alone, on held-out groups:", resolutions)
     needed, spare = (_fast_enough(candidates, settings.max_latency) for candidates in (needed, spare))
     if not needed + spare:

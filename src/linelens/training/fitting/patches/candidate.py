@@ -25,6 +25,8 @@ from linelens.training.fitting.patches.heads import fit_cells, fit_scene, fit_tr
 from linelens.training.run import Run
 
 GATE_IMAGES = 12
+FEWEST_STEPS = 300
+"""With fewer, the branch would point at nothing. It gets these even if they overrun the time."""
 
 
 @dataclass(eq=False)
@@ -115,6 +117,19 @@ class PatchCandidate(Candidate):
             return 0.0
         return seconds_per_step(network.branch, self._tuning(network, self.plan.folds[0].fitted))
 
+    def seconds_to_look(self) -> float:
+        """How long the frozen body will take over the held-out rows, each of which must be judged."""
+        picture, times = np.zeros((*self.size_hw, self.view.channels), np.uint8), []
+        for _ in range(3):
+            began = time.monotonic()
+            features_of(self._untrained, picture).fine.cpu()
+            times.append(time.monotonic() - began)
+        return min(times) * sum(len(fold.held) for fold in self.plan.folds)
+
+    def seconds_per_fit(self, deadline: float) -> float:
+        _ = self._bank  # otherwise the first fit alone would pay for it, and set a short length for all
+        return super().seconds_per_fit(deadline)
+
     def fit(
         self, run: Run, rows: np.ndarray, stage: str, start: dict[str, Tensor] | None = None, **changes: Any
     ) -> tuple[Network, Record]:
@@ -125,7 +140,8 @@ class PatchCandidate(Candidate):
                 network.branch.load_state_dict(start)
             lesson = self._tuning(network, rows, **self.resumable(run, stage), **changes)
             if lesson.seconds is not None:
-                lesson = replace(lesson, seconds=lesson.seconds - (time.monotonic() - started))
+                left = lesson.seconds - (time.monotonic() - started)
+                lesson = replace(lesson, seconds=max(left, FEWEST_STEPS * self.seconds_per_step))
             record = fit(network.branch, lesson)
         return network, record
 

@@ -14,7 +14,8 @@ from linelens.networks.patches.network import PatchNetwork
 from linelens.training.fitting.examples import rarity
 from linelens.training.fitting.patches.bank import Shot, hint
 
-STEPS, BATCH, RATE = 600, 16, 3e-3
+CELLS_SEEN, STEPS, BATCH, RATE = 2_400_000, (150, 500), 16, 3e-3
+"""The head on each cell sees about this many cells, within these many steps."""
 SCENE_VARIANCE = 10.0
 """The variance that a scene head's answers are expected to have, before any label is seen."""
 NEVER = -8.0
@@ -89,9 +90,10 @@ def fit_cells(network: PatchNetwork, shots: list[Shot], truth: np.ndarray, seed:
         if shot.places is not None and (shot.places > 0).any():
             hints[place] = hints[place] - 1e3 * (shot.places <= 0)
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=0.1, fused=True)
-    for step, picks in enumerate(random.choice(len(shots), (STEPS, BATCH), p=chances / chances.sum())):
-        optimiser.param_groups[0]["lr"] = RATE * (1 - step / STEPS)
-        maps = [(shots[pick].features.fine[0] - mean) / spread for pick in picks]
+    steps = int(np.clip(CELLS_SEEN / BATCH / np.mean([one.numel() for one in hints]), *STEPS))
+    for step, picks in enumerate(random.choice(len(shots), (steps, BATCH), p=chances / chances.sum())):
+        optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
+        maps = [shots[pick].features.fine[0].float().sub_(mean).div_(spread) for pick in picks]
         places = [
             torch.full_like(own[0], UNKNOWN) if (known := shots[pick].places) is None else known
             for pick, own in zip(picks, maps, strict=True)
