@@ -60,16 +60,16 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
     needed: list[Candidate] = [reference] if reference else []
     if reference and all(len(target.classes) == 1 for target in targets):
         return needed, [], table
-    # Thousands of frames of a few videos would use up the time that a network needs to learn from them.
-    crowded = reference and not plan.dataset.is_still.all() and reference.seconds_to_look() > run.seconds_left / 10
-    if crowded:
-        needed, table = [], []
-    if values or crowded:
-        needed += _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
-    if plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS and not settings.size and not values:
-        needed += _variants(plan, settings, "scouts")[:1]
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
-    return (needed, compact, table) if needed and not (values or crowded) else (needed + compact, [], table)
+    pretrained = _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
+    # Merely looking at thousands of frames would use up the time that a network needs to learn from them.
+    if reference and not plan.dataset.is_still.all() and reference.seconds_to_look() > run.seconds_left / 10:
+        return compact, pretrained, []
+    if values:
+        return needed + pretrained + compact, [], table
+    if plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS and not settings.size:
+        needed += _variants(plan, settings, "scouts")[:1]
+    return (needed, compact, table) if needed else (compact, [], table)
 
 
 def _seconds_for(candidate: Candidate, steps: int) -> float:

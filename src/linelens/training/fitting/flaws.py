@@ -14,7 +14,7 @@ Random = np.random.Generator
 SIDE_SHARES = 0.04, 0.5
 """A flaw's extent, as a share of the image's."""
 FLAWS_PER_IMAGE = 3
-POOL_PIXELS, POOL_AT_LEAST = 200_000_000, 200
+POOL_PIXELS, POOL_IMAGES = 200_000_000, (200, 9000)
 PIECE = 256
 LEAST_CHANGE = 20.0
 """Grey levels by which a pixel must change to count as flawed."""
@@ -85,7 +85,7 @@ def flawed_pool(examples: Examples, good_rows: np.ndarray, wanted: int, freedoms
     size_hw = np.min([pictures[row].shape[:2] for row in good_rows], axis=0)
     if examples.overviews is not None:  # the locator is local, so a piece teaches it as much for less
         size_hw = size_hw.clip(max=PIECE)
-    rows = np.resize(random.permutation(good_rows), max(min(wanted, POOL_PIXELS // size_hw.prod()), POOL_AT_LEAST))
+    rows = np.resize(random.permutation(good_rows), np.clip(min(wanted, POOL_PIXELS // size_hw.prod()), *POOL_IMAGES))
     images = np.empty((len(rows), *size_hw, pictures[0].shape[2]), pictures[0].dtype)
     masks = np.zeros((len(rows), *-(-size_hw // 2), 1), np.uint8)
     for place, row in enumerate(rows):
