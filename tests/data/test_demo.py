@@ -25,5 +25,5 @@ def test_a_demo_is_a_repeatable_dataset_with_both_classes_in_each_split(tmp_path
 
 
 def test_an_unknown_demo_is_refused(tmp_path):
-    with pytest.raises(SettingsError, match="weld or casting"):
+    with pytest.raises(SettingsError, match="good, casting or weld"):
         demo.draw_demo("paint", tmp_path)

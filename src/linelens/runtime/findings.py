@@ -18,8 +18,8 @@ SAW_DEFECT = 0.5
 WINDOW_CELL = 8
 GLOW_PIXELS = 32
 """How far around itself a defect raises a map, in the network's pixels."""
-ANOMALY_RISE = 0.15
-"""A strong anomaly disturbs the cells far around it, so its outline is drawn this far up its flanks."""
+ANOMALY_RISE = 0.3
+"""A strong anomaly disturbs the cells far around it, so its outline is drawn further up its flanks."""
 
 
 class Finder:

@@ -30,7 +30,8 @@ def heat_maps(card: Card, result: Result, details: Mapping[str, np.ndarray]) -> 
         if "heat" in details and len(target.good) < target.width:
             maps[target.name] = _target_map(card, target, result, details["heat"][span].astype(np.float32))
     if "anomaly_map" in details:
-        above = (details["anomaly_map"].astype(np.float32) - 1) / (_FULL_ANOMALY - 1)
+        cells = details["anomaly_map"].astype(np.float32)
+        above = (cells - 1) / (max(_FULL_ANOMALY, float(cells.max())) - 1)  # a strong one must not flood the picture
         shares = _by_verdict(above, stopped=result.anomaly > 1 and result.verdict != "pass")
         for name in [target.name for target in card.targets if target.good] or [ANOMALY]:
             maps[name] = _stronger(shares * full_colour(card, name), maps.get(name))

@@ -46,7 +46,7 @@ def _blobs(inside: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray
 def regions_above(cells: np.ndarray, level: float, crop_xywh: Box, rise: float = 0.0) -> list[Region]:
     """Where a map (h, w), spread evenly over the crop, is above `level`.
 
-    Each region is then cut down to where it has risen by the share `rise` of the way to its own peak.
+    Where a region's peak is over twice `level`, its own level is raised by the share `rise` of the excess.
     """
     cv2 = opencv()
     fine = cv2.resize(cells, None, fx=SUBCELLS, fy=SUBCELLS, interpolation=cv2.INTER_LINEAR)
@@ -56,7 +56,7 @@ def regions_above(cells: np.ndarray, level: float, crop_xywh: Box, rise: float =
     inside = fine > level
     for window, own, _ in list(_blobs(inside)) if rise else ():
         heights = fine[window][own]
-        inside[window][own] = heights >= level + rise * (heights.max() - level)
+        inside[window][own] = heights >= level + rise * (heights.max() - 2 * level)
     return [
         _measured(float(fine[window][own].max()), outline, int(own.sum()), step, origin)
         for window, own, outline in _blobs(inside)
