@@ -99,10 +99,14 @@ def per_image(card: Card, dataset: Dataset, results: Sequence[Result]) -> Answer
     return Answers(tuple(targets), results, truth, is_bad, dataset.groups, np.ones(len(dataset), np.int64))
 
 
-def frames_by_part(images: Answers, parts: np.ndarray) -> list[np.ndarray]:
+def rows_by_part(frames: np.ndarray, parts: np.ndarray) -> list[np.ndarray]:
     """The rows of each still or video, in the order of its frames."""
-    order = np.lexsort((np.array([result.frame for result in images.results]), parts))
+    order = np.lexsort((frames, parts))
     return np.split(order, np.flatnonzero(np.diff(parts[order])) + 1) if len(order) else []
+
+
+def frames_by_part(images: Answers, parts: np.ndarray) -> list[np.ndarray]:
+    return rows_by_part(np.array([result.frame for result in images.results]), parts)
 
 
 def per_part(card: Card, images: Answers, parts: np.ndarray) -> Answers:

@@ -11,6 +11,7 @@ from scipy.stats import hmean, iqr
 
 from linelens.core.targets import Target, score_slices
 from linelens.data.dataset import Dataset
+from linelens.evaluation.answers import rows_by_part
 from linelens.evaluation.held_out import deciding_frame
 from linelens.runtime.card import Band, FileRule, Thresholds
 from linelens.runtime.checks.anomaly import tail_threshold
@@ -114,9 +115,7 @@ def choose_band(good: np.ndarray, bad: np.ndarray) -> Band:
 
 
 def frames_of_parts(rows: Dataset) -> list[np.ndarray]:
-    """The rows of each still or video, in the order of its frames."""
-    order = np.lexsort((rows.frames, rows.parts))
-    return np.split(order, np.flatnonzero(np.diff(rows.parts[order])) + 1) if len(order) else []
+    return rows_by_part(rows.frames, rows.parts)
 
 
 def _deciding(scores: np.ndarray, parts: list[np.ndarray], rule: FileRule) -> np.ndarray:
