@@ -9,11 +9,12 @@ from linelens.frames.colour import standard, to_grey
 from linelens.frames.opencv import opencv
 
 Box = tuple[int, int, int, int]
+Pair = tuple[float, float]
 SUBCELLS = 4
 """A map is interpolated this many times finer before it is cut."""
 LEAST_CONTRAST = 5.0
 """A mark can be traced if it stands this many deviations above the grain around it."""
-TRACED_SIDE = 512
+TRACED_SIDE, GROUND_SIDE = 512, 63
 
 
 class Region(NamedTuple):
@@ -24,13 +25,14 @@ class Region(NamedTuple):
     length: float
 
 
-def _measured(peak: float, points_xy: np.ndarray, area: float, step_xy: np.ndarray, origin_xy: np.ndarray) -> Region:
+def _measured(peak: float, points_xy: np.ndarray, area: float, step_xy: Pair, origin_xy: Pair) -> Region:
     """From the outline (n, 2) of a blob of `area` pixels, each of which covers `step_xy` source pixels."""
-    hull = opencv().convexHull(points_xy).reshape(-1, 2) * step_xy
-    low, high = hull.min(0) + origin_xy, hull.max(0) + step_xy + origin_xy
-    length = np.sqrt(np.square(hull[:, None] - hull).sum(2).max()) + step_xy.mean()
-    box = round(low[0]), round(low[1]), round(high[0]), round(high[1])
-    return Region(peak, box, float(area * step_xy.prod()), float(length))
+    hull, (across, down), (left, top) = opencv().convexHull(points_xy), step_xy, origin_xy
+    x, y, width, height = opencv().boundingRect(hull)
+    corners = hull @ np.array([across, 1j * down])
+    left, top = left + x * across, top + y * down
+    box = round(left), round(top), round(left + width * across), round(top + height * down)
+    return Region(peak, box, float(area * across * down), float(abs(corners - corners.T).max()) + (across + down) / 2)
 
 
 def _blobs(inside: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray, np.ndarray]]:
@@ -52,15 +54,22 @@ def regions_above(cells: np.ndarray, level: float, crop_xywh: Box, rise: float =
     fine = cv2.resize(cells, None, fx=SUBCELLS, fy=SUBCELLS, interpolation=cv2.INTER_LINEAR)
     middle = SUBCELLS // 2
     fine[middle::SUBCELLS, middle::SUBCELLS] = np.maximum(fine[middle::SUBCELLS, middle::SUBCELLS], cells)
-    step, origin = np.array(crop_xywh[2:]) / fine.shape[::-1], np.array(crop_xywh[:2])
+    step, origin = (crop_xywh[2] / fine.shape[1], crop_xywh[3] / fine.shape[0]), crop_xywh[:2]
     inside = fine > level
     for window, own, _ in list(_blobs(inside)) if rise else ():
         heights = fine[window][own]
         inside[window][own] = heights >= level + rise * (heights.max() - 2 * level)
     return [
-        _measured(float(fine[window][own].max()), outline, int(own.sum()), step, origin)
+        _measured(float(fine[window][own].max()), outline, np.count_nonzero(own), step, origin)
         for window, own, outline in _blobs(inside)
     ]
+
+
+def _ground(grey: np.ndarray, side: int) -> np.ndarray:
+    """About the median of each square of `side` pixels. OpenCV is a hundred times faster on 5x5 blocks of them."""
+    cv2, (height, width) = opencv(), grey.shape
+    samples = cv2.resize(grey, [2 * max(1, round(5 * length / side)) for length in (width, height)])
+    return cv2.resize(cv2.medianBlur(cv2.resize(samples, None, fx=0.5, fy=0.5), 5), (width, height))
 
 
 def traced(region: Region, pixels: np.ndarray, cell: float, glow: float, *, apart: bool = True) -> list[Region]:
@@ -78,29 +87,33 @@ def traced(region: Region, pixels: np.ndarray, cell: float, glow: float, *, apar
     if grey.dtype != np.uint8:
         grey = cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
     grey = np.ascontiguousarray(grey)
-    ground = cv2.medianBlur(grey, min(2 * reach + 1, 63))
-    relief = cv2.GaussianBlur(cv2.subtract(grey, ground, dtype=cv2.CV_32F), (3, 3), 0.7)
-    near = round(cell / 2)
-    core = np.zeros(grey.shape, bool)
-    core[max(0, top - y - near) : bottom - y + near, max(0, left - x - near) : right - x + near] = True
-    # The product's own edges and highlights count as grain, so a mark is traced only on a quiet ground.
-    around = relief[::2, ::2] if core.mean() > 0.8 else relief[~core][::3]
-    grain = float(np.quantile(np.abs(around), 0.95)) / 2 + 0.3
-    darkest, brightest = -float(relief[core].min()), float(relief[core].max())
-    relief, contrast = (-relief, darkest) if darkest > brightest else (relief, brightest)
+    ground, near = _ground(grey, min(2 * reach + 1, GROUND_SIDE)), round(cell / 2)
+    core = slice(max(0, top - y - near), bottom - y + near), slice(max(0, left - x - near), right - x + near)
     # Where the ground itself changes, the mark may be only the edge of a wider defect.
-    if contrast < max(LEAST_CONTRAST * grain, 2.0 * np.ptp(ground[core])):
+    lowest, highest = cv2.minMaxLoc(ground[core])[:2]
+    if cv2.norm(grey[core], ground[core], cv2.NORM_INF) < 2 * (highest - lowest):
+        return [region]
+    relief = cv2.GaussianBlur(cv2.subtract(grey, ground, dtype=cv2.CV_32F), (3, 3), 0.7)
+    darkest, brightest = cv2.minMaxLoc(relief[core])[:2]
+    relief, contrast = (-relief, -darkest) if -darkest > brightest else (relief, brightest)
+    in_core = np.zeros(grey.shape, bool)
+    in_core[core] = True
+    # The product's own edges and highlights count as grain, so a mark is traced only on a quiet ground.
+    around = relief[::2, ::2] if grey[core].size > 0.8 * grey.size else relief[::2, ::2][~in_core[::2, ::2]]
+    rank = int(0.95 * around.size)
+    grain = float(np.partition(np.abs(around), rank, axis=None)[rank]) / 2 + 0.3
+    if contrast < max(LEAST_CONTRAST * grain, 2 * (highest - lowest)):
         return [region]
     marks = [
-        (outline, int(own.sum()))
+        (outline, np.count_nonzero(own))
         for window, own, outline in _blobs(relief > max(0.4 * contrast, 2.5 * grain))
-        if (relief[window][own & core[window]] > 0.7 * contrast).any()
+        if (relief[window][own & in_core[window]] > 0.7 * contrast).any()
     ]
     if not marks:
         return [region]
 
     def measured(outline: np.ndarray, area: int) -> Region:
-        return _measured(region.peak, outline, area, np.ones(2), np.array([x, y]))
+        return _measured(region.peak, outline, area, (1.0, 1.0), (x, y))
 
     together = measured(np.concatenate([outline for outline, _ in marks]), sum(area for _, area in marks))
     # Marks that leave much of the region unexplained are only the glints of a larger defect.
