@@ -11,7 +11,7 @@ from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.data.annotations.attach import annotated_classes, attach_shapes, with_shape_classes
-from linelens.data.annotations.entry import UNNAMED, Entry
+from linelens.data.annotations.image_annotation import UNNAMED, ImageAnnotation
 from linelens.data.annotations.match import match_images
 from linelens.data.annotations.search import Annotations, read_annotations, sidecars_below
 from linelens.data.dataset import SPLIT_NAMES, SPLITS, Caution, cautions_in
@@ -83,7 +83,9 @@ def _labelled(root: Path, items: list[Item], names: list[str], request: Request,
     return Listing(root, items, tuple(targets), labels, notes)
 
 
-def _are_classes(trails: list[tuple[str, ...]], drawn: list[str], entries: dict[Path, Entry], request: Request) -> bool:
+def _are_classes(
+    trails: list[tuple[str, ...]], drawn: list[str], entries: dict[Path, ImageAnnotation], request: Request
+) -> bool:
     """Whether the folders of annotated images are classes, and not days or batches."""
     folders = {trail: [name for name in trail_of(trail) if name not in SPLITS] for trail in set(trails)}
     shared = set.intersection(*map(set, folders.values())) if len(folders) > 1 else set()

@@ -12,7 +12,7 @@ from linelens.core.layout import counted
 from linelens.core.targets import Target
 from linelens.core.text import name_key
 from linelens.core.threads import available_cores, ordered_map
-from linelens.data.annotations.entry import FRACTIONS, Entry
+from linelens.data.annotations.image_annotation import FRACTIONS, ImageAnnotation
 from linelens.data.dataset import Caution
 from linelens.data.listing import OK, UNTAGGED, Item, Listing, Request, encode_classes, is_untagged, some
 from linelens.data.shapes import Shape
@@ -25,7 +25,7 @@ def _size_of(image: Path) -> tuple[int, ...] | None:
     return None if pixels is None else pixels.shape[:2]
 
 
-def _in_pixels(pair: tuple[Path, Entry]) -> list[Shape]:
+def _in_pixels(pair: tuple[Path, ImageAnnotation]) -> list[Shape]:
     """An unreadable image keeps its shapes as they are. The audit reports it."""
     image, entry = pair
     if not entry.shapes or not (size_hw := _size_of(image)):
@@ -51,7 +51,7 @@ def _span(low: float, high: float, size: int) -> tuple[float, float]:
     return round(max(min(low, high - 1), 0.0), 3), round(min(max(high, min(low + 1, 1.0)), float(size)), 3)
 
 
-def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], request: Request) -> list[str]:
+def attach_shapes(items: Sequence[Item], entries: dict[Path, ImageAnnotation], request: Request) -> list[str]:
     """Give items their shapes, and return the class that these give each: its largest defect's, or else a tag.
 
     A shape of a good class outlines a part and no defect, and is dropped. An item without an entry gets no class.
@@ -76,7 +76,7 @@ def attach_shapes(items: Sequence[Item], entries: dict[Path, Entry], request: Re
     return names
 
 
-def _blank_class(entries: Collection[Entry], request: Request) -> str:
+def _blank_class(entries: Collection[ImageAnnotation], request: Request) -> str:
     """Of an image without any mark. Where good parts are marked too, or images only tagged, nobody has looked at it."""
     used = {name_key(name) for entry in entries for name in (*entry.tags, *(shape.label for shape in entry.shapes))}
     only_tags = used and not any(entry.shapes or entry.has_unread_shapes for entry in entries)

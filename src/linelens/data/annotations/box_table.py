@@ -7,7 +7,7 @@ import numpy as np
 
 from linelens.core.errors import DataError
 from linelens.core.text import name_key
-from linelens.data.annotations.entry import FRACTIONS, Entry, rectangle, stated_size
+from linelens.data.annotations.image_annotation import FRACTIONS, ImageAnnotation, rectangle, stated_size
 from linelens.data.annotations.label_studio import read_tasks
 from linelens.data.columns import find_column, read_splits, worded_columns
 from linelens.data.numbers import read_values
@@ -46,7 +46,7 @@ def box_columns(table: Table) -> tuple[list[str], str]:
     return [], ""
 
 
-def read_annotation_table(table: Table, group: str | None) -> list[Entry] | None:
+def read_annotation_table(table: Table, group: str | None) -> list[ImageAnnotation] | None:
     """None for a plain label table."""
     if table.path.name.lower() == ONE_HOT:
         return _one_hot(table)
@@ -61,14 +61,18 @@ def _task(table: Table, index: int, drawn: Sequence[str]) -> dict[str, object]:
     return cells | {key: json.loads(cells[key] or "[]") for key in drawn} | {"image": cells["file"]}
 
 
-def _one_hot(table: Table) -> list[Entry]:
+def _one_hot(table: Table) -> list[ImageAnnotation]:
     """A row without a 1 is untagged, and gives no entry."""
     marks = {table.names[key]: read_values(table, key) for key in table.columns if key != "file"}
     tags = [[name for name, column in marks.items() if column[index] > 0] for index in range(len(table.rows))]
-    return [Entry(table.path, file, tags=own) for file, own in zip(table.columns["file"], tags, strict=True) if own]
+    return [
+        ImageAnnotation(table.path, file, tags=own)
+        for file, own in zip(table.columns["file"], tags, strict=True)
+        if own
+    ]
 
 
-def _boxes(table: Table, keys: list[str], kind: str, group: str | None) -> list[Entry]:
+def _boxes(table: Table, keys: list[str], kind: str, group: str | None) -> list[ImageAnnotation]:
     boxes = np.stack([read_values(table, key) for key in keys], axis=1)
     in_fractions = not (boxes > 1).any()
     if kind == "centre":
@@ -82,12 +86,12 @@ def _boxes(table: Table, keys: list[str], kind: str, group: str | None) -> list[
         next((read_values(table, key) for key in (f"image_{side}", side) if key in table.columns.keys() - keys), None)
         for side in ("height", "width")
     ]
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ImageAnnotation] = {}
     for index, (file, split) in enumerate(zip(table.columns["file"], read_splits(table), strict=True)):
         if not file:
             raise table.error("file", index, "is empty, but the row is not. Name a file or delete the row.")
         size_hw = FRACTIONS if in_fractions else stated_size(*(None if s is None else s[index] for s in sides))
-        new = Entry(table.path, file, size_hw=size_hw, split=split, group=name_key(groups[index]))
+        new = ImageAnnotation(table.path, file, size_hw=size_hw, split=split, group=name_key(groups[index]))
         entry, gaps = entries.setdefault(file, new), np.isnan(boxes[index])
         if gaps.all() or not boxes[index].any():
             entry.tags += [labels[index]] if labels[index] else []

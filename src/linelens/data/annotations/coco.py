@@ -3,15 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from linelens.data.annotations.entry import Entry, from_runs, outline, rectangle, stated_size, traced
+from linelens.data.annotations.image_annotation import (
+    ImageAnnotation,
+    from_runs,
+    outline,
+    rectangle,
+    stated_size,
+    traced,
+)
 from linelens.data.layout import split_named
 from linelens.data.shapes import Shape
 
 
-def read_coco(path: Path, content: dict[str, Any]) -> list[Entry]:
+def read_coco(path: Path, content: dict[str, Any]) -> list[ImageAnnotation]:
     classes = {str(category["id"]): str(category["name"]) for category in content["categories"]}
     entries = {
-        str(image["id"]): Entry(
+        str(image["id"]): ImageAnnotation(
             path,
             image["file_name"],
             size_hw=stated_size(image.get("height"), image.get("width")),

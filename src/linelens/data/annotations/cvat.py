@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from linelens.data.annotations.entry import (
-    Entry,
+from linelens.data.annotations.image_annotation import (
+    ImageAnnotation,
     box,
     ellipse,
     from_runs,
@@ -19,13 +19,15 @@ from linelens.data.layout import split_named
 from linelens.data.shapes import Shape
 
 
-def read_cvat(path: Path, root: Element) -> list[Entry]:
+def read_cvat(path: Path, root: Element) -> list[ImageAnnotation]:
     if root.find("track") is not None:
         raise ValueError("it holds tracks through a video; export the task as 'CVAT for images', with its images")
     entries = []
     for image in root.iterfind("image"):
         size_hw = stated_size(image.get("height"), image.get("width"))
-        entry = Entry(path, image.attrib["name"], size_hw=size_hw, split=split_named(image.get("subset", path.stem)))
+        entry = ImageAnnotation(
+            path, image.attrib["name"], size_hw=size_hw, split=split_named(image.get("subset", path.stem))
+        )
         for node in image:
             if shape := _shape(node.tag, node.attrib):
                 entry.shapes.append(shape)

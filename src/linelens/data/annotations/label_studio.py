@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from linelens.data.annotations.entry import Entry, box, ellipse, outline, rectangle, stated_size
+from linelens.data.annotations.image_annotation import ImageAnnotation, box, ellipse, outline, rectangle, stated_size
 from linelens.data.shapes import Shape
 
 
-def read_tasks(path: Path, tasks: Iterable[dict[str, Any]]) -> list[Entry]:
+def read_tasks(path: Path, tasks: Iterable[dict[str, Any]]) -> list[ImageAnnotation]:
     """A task that nobody finished is not annotated. Of several annotations, the last counts."""
     entries = {}
     for task in tasks:
@@ -35,8 +35,8 @@ def _short_regions(task: dict[str, Any]) -> list[dict[str, Any]]:
     return regions + [choice if isinstance(choice, dict) else {"choices": [choice]} for choice in choices if choice]
 
 
-def _entry(path: Path, image: str, regions: list[dict[str, Any]]) -> Entry:
-    entry = Entry(path, image)
+def _entry(path: Path, image: str, regions: list[dict[str, Any]]) -> ImageAnnotation:
+    entry = ImageAnnotation(path, image)
     # With separate <Labels>, a region is listed twice under one id, once without its class.
     for region in {region.get("id", id(region)): region for region in sorted(regions, key=_classes)}.values():
         size_hw = stated_size(region.get("original_height"), region.get("original_width"))

@@ -5,16 +5,16 @@ import math
 from pathlib import Path
 from typing import Any
 
-from linelens.data.annotations.entry import Entry, box, ellipse, line, outline, stated_size, traced
+from linelens.data.annotations.image_annotation import ImageAnnotation, box, ellipse, line, outline, stated_size, traced
 from linelens.data.shapes import Shape
 from linelens.frames.sources import read_still
 
 
-def read_labelme(path: Path, content: dict[str, Any]) -> list[Entry]:
+def read_labelme(path: Path, content: dict[str, Any]) -> list[ImageAnnotation]:
     shapes = [_shape(drawn) for drawn in content["shapes"]]
     tags = [name for name, is_set in (content.get("flags") or {}).items() if is_set]
     size_hw = stated_size(content.get("imageHeight"), content.get("imageWidth"))
-    return [Entry(path, content.get("imagePath") or "", shapes, tags, size_hw, is_paired=True)]
+    return [ImageAnnotation(path, content.get("imagePath") or "", shapes, tags, size_hw, is_paired=True)]
 
 
 def _shape(drawn: dict[str, Any]) -> Shape:

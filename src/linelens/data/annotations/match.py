@@ -8,14 +8,16 @@ from pathlib import Path
 from linelens.core.errors import DataError
 from linelens.core.layout import counted
 from linelens.core.text import name_key
-from linelens.data.annotations.entry import Entry
+from linelens.data.annotations.image_annotation import ImageAnnotation
 from linelens.data.annotations.search import Annotations
 from linelens.data.dataset import Caution
 from linelens.data.finder import ImageFinder
 from linelens.data.listing import some, within
 
 
-def match_images(found: Annotations, files: Collection[Path], root: Path, notes: list[str]) -> dict[Path, Entry]:
+def match_images(
+    found: Annotations, files: Collection[Path], root: Path, notes: list[str]
+) -> dict[Path, ImageAnnotation]:
     """The entry of each image that has one."""
     notes += map(Caution, _not_understood(found, root))
     if not found.entries:
@@ -32,7 +34,7 @@ def match_images(found: Annotations, files: Collection[Path], root: Path, notes:
     elif found.has_backgrounds:
         homes = {image.parent: entries[0].source for image, entries in claims.items() if entries[0].is_paired}
         if bare := [file for file in files if file.parent in homes and file not in claims and file.stem not in unread]:
-            claims.update({file: [Entry(homes[file.parent], "", is_mention=True)] for file in bare})
+            claims.update({file: [ImageAnnotation(homes[file.parent], "", is_mention=True)] for file in bare})
             listed = f"{counted(len(bare), 'image')} without one: {some([within(file, root) for file in bare])}"
             notes.append(Caution(f"In YOLO, no label file means no defect. Check the {listed}."))
     if torn := [image for image, entries in claims.items() if len({_gist(e) for e in entries if not e.is_mention}) > 1]:
@@ -61,7 +63,7 @@ def _not_understood(found: Annotations, root: Path) -> Iterator[str]:
         yield f"{counted(several, 'image')} tagged with several classes: without boxes, only the first defect counts."
 
 
-def _image_of(entry: Entry, finder: ImageFinder, root: Path) -> Path | None:
+def _image_of(entry: ImageAnnotation, finder: ImageFinder, root: Path) -> Path | None:
     images = finder.paired(entry.source) if entry.is_paired else []
     if len(images) != 1 and entry.image:
         stated = finder.named(entry.image, entry.source, any_extension=True)
@@ -72,11 +74,11 @@ def _image_of(entry: Entry, finder: ImageFinder, root: Path) -> Path | None:
     return images[0] if images else None
 
 
-def _gist(entry: Entry) -> tuple[str, ...]:
+def _gist(entry: ImageAnnotation) -> tuple[str, ...]:
     return tuple(sorted(name_key(shape.label) for shape in entry.shapes))
 
 
-def _fullest(image: Path, entries: list[Entry]) -> Entry:
+def _fullest(image: Path, entries: list[ImageAnnotation]) -> ImageAnnotation:
     """An export may hold the same shapes in two formats, and they must count once."""
     own = [entry for entry in entries if entry.is_paired and entry.source.stem == image.stem]
     rivals = [entry for entry in entries if not (own and entry.is_paired)] + own

@@ -15,7 +15,7 @@ from linelens.data.annotations import yolo
 from linelens.data.annotations.box_table import class_column, read_annotation_table
 from linelens.data.annotations.coco import read_coco
 from linelens.data.annotations.cvat import read_cvat
-from linelens.data.annotations.entry import Entry
+from linelens.data.annotations.image_annotation import ImageAnnotation
 from linelens.data.annotations.label_studio import read_tasks
 from linelens.data.annotations.labelme import read_labelme
 from linelens.data.annotations.voc import read_voc
@@ -50,7 +50,7 @@ _MARKS = {
 
 @dataclass
 class Annotations:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ImageAnnotation] = field(default_factory=list)
     unread: list[Path] = field(default_factory=list)
     """Files that may hold labels, in no format that we know."""
     unnamed: bool = False
@@ -150,7 +150,7 @@ def _plain_bytes(path: Path) -> bytes:
     return path.read_bytes().replace(b"\0", b"")
 
 
-def _read(path: Path, request: Request) -> list[Entry] | None:
+def _read(path: Path, request: Request) -> list[ImageAnnotation] | None:
     suffix = suffix_of(path.name)
     if suffix in TABLE_SUFFIXES:
         try:
@@ -212,4 +212,6 @@ def _read_texts(paths: Sequence[Path], root: Path, encoding: str | None, found: 
         return
     for path in lists:
         images = filter(None, map(str.strip, read_text(path, encoding).splitlines()))
-        found.entries += [Entry(path, image, split=split_named(path.stem), is_mention=True) for image in images]
+        found.entries += [
+            ImageAnnotation(path, image, split=split_named(path.stem), is_mention=True) for image in images
+        ]

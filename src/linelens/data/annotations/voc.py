@@ -3,14 +3,14 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from linelens.data.annotations.entry import Entry, outline, rectangle, stated_size
+from linelens.data.annotations.image_annotation import ImageAnnotation, outline, rectangle, stated_size
 
 
-def read_voc(path: Path, root: Element) -> list[Entry]:
+def read_voc(path: Path, root: Element) -> list[ImageAnnotation]:
     height = root.findtext("size/height") or root.findtext("imagesize/nrows") or ""
     width = root.findtext("size/width") or root.findtext("imagesize/ncols") or ""
     size_hw = stated_size(height.strip(), width.strip())
-    entry = Entry(path, (root.findtext("filename") or "").strip(), size_hw=size_hw, is_paired=True)
+    entry = ImageAnnotation(path, (root.findtext("filename") or "").strip(), size_hw=size_hw, is_paired=True)
     for thing in root.iterfind("object"):
         label = (thing.findtext("name") or "").strip()
         if (thing.findtext("deleted") or "").strip() == "1":

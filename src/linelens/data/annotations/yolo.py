@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from linelens.data.annotations.entry import FRACTIONS, Entry, outline, rectangle
+from linelens.data.annotations.image_annotation import FRACTIONS, ImageAnnotation, outline, rectangle
 from linelens.data.tables import read_text
 
 _FRACTION = rb"-?(?:[01](?:[.,]\d*)?|[.,]\d+|\d(?:\.\d*)?[eE][-+]\d+)"
@@ -32,9 +32,9 @@ def read_names(path: Path, encoding: str | None) -> dict[int, str]:
     return {int(number): str(name) for number, name in pairs}
 
 
-def read_yolo(path: Path, text: str, names: dict[int, str]) -> list[Entry]:
+def read_yolo(path: Path, text: str, names: dict[int, str]) -> list[ImageAnnotation]:
     """A line is a class and either a box by its centre and size, or the corners of a polygon."""
-    entry = Entry(path, "", size_hw=FRACTIONS, is_paired=True)
+    entry = ImageAnnotation(path, "", size_hw=FRACTIONS, is_paired=True)
     for row, words in enumerate(map(str.split, text.splitlines()), 1):
         try:
             if words:
@@ -44,7 +44,7 @@ def read_yolo(path: Path, text: str, names: dict[int, str]) -> list[Entry]:
     return [entry]
 
 
-def _add(entry: Entry, numbers: Sequence[float], names: dict[int, str]) -> None:
+def _add(entry: ImageAnnotation, numbers: Sequence[float], names: dict[int, str]) -> None:
     kind, *values = numbers
     values = values[: len(values) // 2 * 2]  # An odd last number is a track or a confidence.
     if not kind.is_integer() or len(values) < 4 or not all(-_SLACK <= value <= 1 + _SLACK for value in values):

@@ -19,7 +19,7 @@ UNNAMED = "defect"
 
 
 @dataclass
-class Entry:
+class ImageAnnotation:
     source: Path
     image: str
     """The image's path as the file states it."""
