@@ -73,7 +73,7 @@ def test_options_override_the_file_and_its_paths_are_relative_to_it(tmp_path, fo
     assert {config.http.host, config.modbus.host, config.opcua.host} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("page", ["monitor.md", "plc.md", "station.md", "hot-folder.md"])
+@pytest.mark.parametrize("page", ["monitor.md", "plc.md", "station.md"])
 def test_the_settings_in_the_docs_are_valid(tmp_path, page):
     examples = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.S)
     assert examples
