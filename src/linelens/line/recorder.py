@@ -26,7 +26,7 @@ class Recorder:
     def __init__(self, config: Config, history: History, station: Station, handshake: Handshake) -> None:
         self._history, self._station, self._handshake = history, station, handshake
         self._slots = {(each.name, camera): slot for each in station.products for camera, slot in each.slots.items()}
-        self.images = Images(history, config.history)
+        self.images = Images(history, config.history, lambda: handshake.is_hurried)
         self.mqtt = mqtt = Publisher(history, config.mqtt) if config.mqtt else None
         self.retention = Retention(
             history, self.images, config.history.max_gb, lambda: mqtt.sent_until if mqtt else math.inf

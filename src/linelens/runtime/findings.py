@@ -114,6 +114,8 @@ class Finder:
         for finding in known:
             x0, y0, x1, y1 = _cells_of(finding.box_xyxy, crop, cells.shape)
             peaks[max(0, y0 - 1) : y1 + 1, max(0, x0 - 1) : x1 + 1] = False
+        if not peaks.any():
+            return []
         # Beside a known defect nothing is cut away, or a weaker unknown one could go with the flanks.
         for region in regions_above(cells, level, crop, 0 if known else ANOMALY_RISE):
             left, top, right, bottom = _cells_of(region.box_xyxy, crop, cells.shape)

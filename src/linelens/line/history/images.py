@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from linelens.line.history.store import History, StorageError
 from linelens.line.inspection import Inspection, Shot
 
 _SAMPLED = ("pass", "unjudged")
-_BURST_S = 20
+_BURST_S, _GIVE_WAY_S = 20, 0.005
 _MAX_WAITING_BYTES = 128e6
 _KEPT_AS_THEY_CAME = {b"\xff\xd8\xff": ".jpg", b"\x89PN": ".png"}
 
@@ -65,8 +65,9 @@ class _Allowance:
 class Images:
     """Saves the frames as they were judged, without loss, so that they can train the next model."""
 
-    def __init__(self, history: History, config: HistoryConfig) -> None:
-        self._history, self._pass_every = history, config.pass_every
+    def __init__(self, history: History, config: HistoryConfig, is_hurried: Callable[[], bool]) -> None:
+        """Encoding and writing give way while the line `is_hurried`."""
+        self._history, self._pass_every, self._is_hurried = history, config.pass_every, is_hurried
         # Separate allowances, so that neither passes nor the frames between parts crowd out a rejected part.
         self._for_passes = _Allowance(config.images_per_s / 10)
         self._for_frames, self._for_parts = _Allowance(config.images_per_s), _Allowance(config.images_per_s)
@@ -109,6 +110,11 @@ class Images:
         else:
             self.skipped += 1
 
+    def _give_way(self) -> None:
+        """Only briefly, or a line that is always in a hurry would keep no images."""
+        if self._is_hurried():
+            time.sleep(_GIVE_WAY_S)
+
     def flush(self) -> None:
         """Write the chosen images. One thread calls this and `remove`."""
         with self._lock:
@@ -123,15 +129,18 @@ class Images:
             ):
                 del waiting[result_id]
             for result_id, picture in waiting.items():
+                self._give_way()
                 suffix, data = picture.file()
                 files[name := f"{result_id // 100_000}/{result_id}{suffix}"] = data
                 rows.append((result_id, picture.sampled, name, len(data), *picture.size_hw))
             # Rows first: a crash may leave a row without a file, never the reverse.
+            self._give_way()
             with self._history.writing(durable=False) as db:
                 db.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?, ?)", rows)
             for _, sampled, _, size, *_ in rows:
                 self.bytes[sampled] += size
             for name, data in files.items():
+                self._give_way()
                 self.path(name).parent.mkdir(parents=True, exist_ok=True)
                 with replacing(self.path(name)) as partial:
                     partial.write_bytes(data)

@@ -25,7 +25,7 @@ INPUT_COUNT = 6
 OUTPUTS_AT, OUTPUT_COUNT = 100, 126
 MAX_TARGETS = 28
 """As many as fit, with the rest of the result block, into one Modbus read."""
-_HOLD_S = 0.004
+_HOLD_S = 0.01
 _REGISTER_FUNCTIONS = (3, 4, 6, 16, 22, 23)
 
 
