@@ -14,16 +14,19 @@ from pathlib import Path
 
 import pytest
 from handmade import picture
+from hypothesis import example, given
+from hypothesis import strategies as st
 from line.rig import BAD, GOOD, UNSURE, stored, until
 
 import linelens
 from linelens.line.history import tallies
 from linelens.line.history.rows import fault_cause
 from linelens.line.history.search import Filter, Search
-from linelens.line.history.shifts import shift_around
+from linelens.line.history.shifts import local_time, local_times, shift_around, utc_times
 from linelens.line.history.store import History
-from linelens.line.inspection import Inspection
+from linelens.line.inspection import Inspection, provenance
 from linelens.runtime.result import Result
+from linelens.runtime.rows import csv_column, csv_line
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 START = 1_700_000_000.0
@@ -121,6 +124,23 @@ def test_a_shifts_export_holds_what_its_row_counts(filled, start):
         "state is too close to call": (0, counts["review"], 0),
         "the file is empty": (0, 0, counts["fault"]),
     }
+
+
+CELLS = (st.text(' =-+@,;"\t\na\u202e', max_size=3), st.text(), st.floats(allow_nan=False, allow_infinity=False))
+
+
+@given(st.one_of(st.lists(cell, min_size=1) for cell in (*CELLS, *(c | st.integers() | st.none() for c in CELLS))))
+@example(["a", " =b"])
+@example([None, 0.00001, 1e16, 1.0, 1])
+def test_an_exports_column_has_the_fields_of_a_line(cells):
+    assert ",".join(csv_column(cells)) + "\n" == csv_line(cells)
+
+
+@given(st.lists(st.floats(0, 2**32)))
+@example([START, START + 0.9999996, START + 0.0009999, START + 59.5])
+def test_an_exports_times_are_those_of_the_records(moments):
+    assert utc_times(moments) == [provenance(1, moment, "part", "", "")["judged_at"] for moment in moments]
+    assert local_times(moments) == list(map(local_time, moments))
 
 
 def test_a_yield_never_mixes_parts_with_their_pictures_or_events(start, tmp_path, model_path):

@@ -1,10 +1,12 @@
 """The one serialisation of results: the same fields in CSV, JSON lines, HTTP and MQTT."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
+
+import msgspec
 
 from linelens.core.files import replacing
 from linelens.core.targets import Target
@@ -85,17 +87,37 @@ def finding_record(finding: Finding) -> dict[str, Any]:
     }
 
 
-@lru_cache(maxsize=256)
-def _field(text: str) -> str:
+def _escaped(text: str) -> str:
     text = for_spreadsheet(for_terminal(text))
     return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text or ";" in text else text
 
 
+_field = lru_cache(maxsize=256)(_escaped)
+
+
+def _fields(cells: Iterable[Cell]) -> list[str]:
+    return [_field(cell) if isinstance(cell, str) else "" if cell is None else str(cell) for cell in cells]
+
+
 def csv_line(row: Sequence[Cell]) -> str:
     """A row or a header, written so that text stays text in a spreadsheet."""
-    return (
-        ",".join([_field(cell) if isinstance(cell, str) else "" if cell is None else str(cell) for cell in row]) + "\n"
-    )
+    return ",".join(_fields(row)) + "\n"
+
+
+def csv_column(cells: Sequence[Any]) -> Sequence[str]:
+    """The fields that `csv_line` makes of these cells, several times faster if all are plain text or finite numbers."""
+    if isinstance(cells[0], str):
+        with suppress(TypeError):  # not all are text
+            # Text is escaped for a character that it holds, or for the one that it begins with.
+            samples = "".join(texts := set(cells)), *{text.lstrip(" ")[:1] for text in texts}
+            if all(_escaped(sample) == sample for sample in samples):
+                return cells
+    elif '"' not in (numbers := msgspec.json.encode(cells).decode()):
+        fields = numbers[1:-1].replace("null", "").split(",")
+        if "e" in numbers or "0.0000" in numbers:  # Python spells very small and large numbers otherwise
+            return [field and str(cell) for field, cell in zip(fields, cells, strict=True)]
+        return fields
+    return _fields(cells)
 
 
 def write_csv(stream: TextIO, rows: Iterable[Sequence[Cell]]) -> None:

@@ -3,11 +3,12 @@
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import starmap
+from collections.abc import Iterator
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
+
+import msgspec
 
 from linelens.core.errors import DataError
 from linelens.frames.files import STILL_SUFFIXES, suffix_of
@@ -15,21 +16,19 @@ from linelens.line.history.corrections import labels_of
 from linelens.line.history.details import own_field
 from linelens.line.history.images import Images
 from linelens.line.history.search import Filter, Search
-from linelens.line.history.shifts import local_time
-from linelens.line.history.store import History, Stamp
+from linelens.line.history.shifts import local_times, utc_times
+from linelens.line.history.store import History
 from linelens.line.inspection import PART_KINDS, provenance, stamped
-from linelens.runtime.rows import Cell, csv_line
+from linelens.runtime.rows import Cell, csv_column, csv_line
 
 _UNSAFE = re.compile(r'[/\\:*?"<>|]|^[.=+@-]|[. ]$')
 """What a folder's name may not hold, on Windows or in a spreadsheet."""
 _LEADING = 5
 """So many of the line's own fields come before those of `linelens predict`, and the rest after."""
+_StoredCell = Cell | list[msgspec.Raw]
+"""Findings are left unread."""
 _MOST_REPEATS = 10
 """An id that was triggered more often than this is no one part's: the PLC leaves PartId as it is."""
-
-
-def _csv(rows: Iterable[Sequence[Cell]]) -> str:
-    return "".join(map(csv_line, rows))
 
 
 def results_csv(history: History, wanted: Filter) -> Iterator[str]:
@@ -43,17 +42,32 @@ def results_csv(history: History, wanted: Filter) -> Iterator[str]:
         for model_id, layout in layouts.items()
     }
 
-    def row(model_id: int, cells: list[Any], stamp: Stamp) -> list[Cell]:
-        result_id, when, kind, part_id, *station = stamp
-        fields = list(provenance(result_id, when, kind, part_id, layouts[model_id].checksum, *station).values())
-        if isinstance(cells[-1], list):
-            cells[-1] = len(cells[-1])
-        return [*fields[:_LEADING], *places[model_id]([*cells, None]), *fields[_LEADING:], local_time(when)]
+    def block(clause: list[Any]) -> str:
+        """Made column by column, which is several times faster than row by row."""
+        rows, model_ids, ids, times, kinds, part_ids, *station = history.stored(*clause, cell=_StoredCell)
+        if not rows:
+            return ""
+        for cells in rows:
+            if isinstance(cells[-1], list):
+                cells[-1] = len(cells[-1])
+            cells.append(None)  # for the columns of other models
+        placed = [places[model_id](cells) for model_id, cells in zip(model_ids, rows, strict=True)]
+        checksums = [layouts[model_id].checksum for model_id in model_ids]
+        columns = [
+            csv_column(ids),
+            csv_column(kinds),
+            utc_times(times),
+            csv_column(part_ids),
+            csv_column(checksums),
+            *map(csv_column, zip(*placed, strict=True)),
+            *map(csv_column, station),
+            local_times(times),
+        ]
+        return "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
 
     def lines() -> Iterator[str]:
-        yield "\ufeff" + _csv([[*added[:_LEADING], *own, *added[_LEADING:]]])  # Excel needs the mark to read UTF-8
-        for clause in search.clauses():
-            yield _csv(starmap(row, history.stored(*clause)))
+        yield "\ufeff" + csv_line([*added[:_LEADING], *own, *added[_LEADING:]])  # Excel needs the mark to read UTF-8
+        yield from map(block, search.clauses())
 
     return lines()
 
@@ -80,7 +94,7 @@ def write_dataset(history: History, images: Images, file: IO[bytes]) -> None:
                 subfolder = _UNSAFE.sub("_", str(given.get(classes[0], "unknown"))) if classes else "images"
                 archive.write(path, folder + (name := f"{subfolder}/line-{path.name}"))
                 rows.append([name, _group(history, record), *map(given.get, targets)])
-            archive.writestr(f"{folder}labels.csv", _csv(rows))
+            archive.writestr(f"{folder}labels.csv", "".join(map(csv_line, rows)))
 
 
 def _group(history: History, record: dict[str, Any]) -> str:

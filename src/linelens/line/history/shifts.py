@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
-from functools import lru_cache
+
+import numpy as np
 
 
 def local_time(moment: float) -> str:
     """ISO 8601, with the offset from UTC that held then."""
-    return _local_second(int(moment))
+    return datetime.fromtimestamp(int(moment)).astimezone().isoformat()
 
 
-@lru_cache(maxsize=1)  # an export asks for the same second many times in a row
-def _local_second(second: int) -> str:
-    return datetime.fromtimestamp(second).astimezone().isoformat()
+def local_times(moments: Sequence[float]) -> list[str]:
+    """The `local_time` of each. Only the seconds differ within a minute."""
+    minutes, seconds = (each.tolist() for each in np.divmod(np.array(moments).astype(np.int64), 60))
+    forms = {minute: f"{text[:17]}%02d{text[19:]}" for minute in set(minutes) for text in [local_time(60 * minute)]}
+    return [forms[minute] % second for minute, second in zip(minutes, seconds, strict=True)]
+
+
+def utc_times(moments: Sequence[float]) -> list[str]:
+    """The `judged_at` of each. As `datetime` does, it rounds to microseconds before it drops them."""
+    fractions, seconds = np.modf(moments)
+    microseconds = seconds.astype(np.int64) * 10**6 + np.rint(fractions * 1e6).astype(np.int64)
+    return [text + "+00:00" for text in np.datetime_as_string(microseconds.astype("M8[us]"), "ms").tolist()]
 
 
 def zone_name() -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,17 +23,26 @@ from linelens.runtime.result import Result
 __all__ = ["History", "StorageError"]
 
 _INSERT = f"INSERT INTO results (id, model, views, {', '.join(Row._fields)}) VALUES (?, ?, ?{', ?' * len(Row._fields)})"
-# One text for all rows, since Python's sqlite3 would wait for the GIL after each. `quote` keeps every digit.
+# One text for each column, since Python's sqlite3 would wait for the GIL after each row. `quote` keeps every digit.
 _STORED = """
-    SELECT coalesce('[' || group_concat('[' || model || ',' || cells || ',' || stamp || ']') || ']', '[]') FROM (
-        SELECT model, cells,
-            json_array(results.id, json(quote(time)), kind, part_id, camera, product, decided_by) AS stamp
-        FROM results {})"""
-Stamp = tuple[int, float, str, str, str, str, str]
-"""A result's id, time, kind, part id, camera, product and check."""
-Stored = tuple[int, list[Any], Stamp]
-"""A result's model, cells and stamp."""
-_decode_stored = msgspec.json.Decoder(list[Stored]).decode
+    SELECT '[' || group_concat(cells) || ']', json_group_array(model), json_group_array(id),
+        '[' || group_concat(quote(time)) || ']', json_group_array(kind), json_group_array(part_id),
+        json_group_array(camera), json_group_array(product), json_group_array(decided_by)
+    FROM (SELECT cells, model, id, time, kind, part_id, camera, product, decided_by FROM results {})"""
+
+
+class Stored(NamedTuple):
+    """Results by column."""
+
+    cells: list[list[Any]]
+    models: list[int]
+    ids: list[int]
+    times: list[float]
+    kinds: list[str]
+    part_ids: list[str]
+    cameras: list[str]
+    products: list[str]
+    checks: list[str]
 
 
 class History(Database):
@@ -151,18 +160,19 @@ class History(Database):
         for _ in range(8):
             tallies.extend(self, self.last_id)
 
-    def stored(self, clause: str, *parameters: object) -> list[Stored]:
-        """The results that an SQL `clause` selects. Raises StorageError."""
-        [(text,)] = self.query(_STORED.format(clause), *parameters)
+    def stored(self, clause: str, *parameters: object, cell: Any = Any) -> Stored:
+        """The results that an SQL `clause` selects, with each cell read as the type `cell`. Raises StorageError."""
+        [texts] = self.query(_STORED.format(clause), *parameters)
+        columns = zip(texts, (Stored.__annotations__ | {"cells": list[list[cell]]}).values(), strict=True)
         try:
-            return _decode_stored(text)
+            return Stored._make(msgspec.json.decode(text or "[]", type=kind) for text, kind in columns)
         except ValueError as error:
             raise self.damaged(f"a result cannot be read: {error}") from error
 
     def records(self, clause: str, *parameters: object) -> list[dict[str, Any]]:
-        """The same, with the fields that they were announced with."""
-        records = []
-        for model_id, cells, (result_id, when, kind, part_id, *station) in self.stored(clause, *parameters):
+        """The same results one by one, with the fields that they were announced with."""
+        records, columns = [], self.stored(clause, *parameters)
+        for cells, model_id, result_id, when, kind, part_id, *station in zip(*columns, strict=True):
             layout = self.layout(model_id)
             stamp = provenance(result_id, when, kind, part_id, layout.checksum, *station)
             records.append(stamped(dict(zip(layout.columns, cells, strict=True)), stamp))
