@@ -91,6 +91,14 @@ def test_a_part_gets_the_worst_verdict_and_the_values_of_each_camera(station):
     assert views == [(str(part), camera) for part in range(1, 5) for camera in ("side", "top")]
 
 
+def test_another_anomaly_threshold_would_have_stopped_a_part_for_any_camera(station):
+    line = station()
+    assert line.inspect(1, top=GOOD, side=GOOD + 25) == PASS
+    between = sum(view["anomaly"] for view in line.web.results("view")) / 2
+    assert line.web.results("part")[0]["anomaly"] < between
+    assert line.web.get("/api/what-if", params={"score": "anomaly", "threshold": between}).json()["newly_stopped"] == 1
+
+
 def test_a_silent_camera_is_a_fault_that_names_it(station):
     line = station(plc={"deadline_ms": 3000})
     assert (line.inspect(1, top=GOOD), any(line.values)) == (FAULT, False)

@@ -1,6 +1,7 @@
 """An inspection as a row of the history."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -51,9 +52,10 @@ def layout_of(model: Model) -> Layout:
     return Layout(model.checksum, for_terminal(model.name), tuple(model.rows.columns), model.card.mm_per_pixel)
 
 
-def scores_of(result: Result) -> tuple[float | None, float | None]:
-    """The highest risk and the anomaly score, where there are any."""
-    return max(result.risks.values(), default=None), result.anomaly if result.outputs else None
+def scores_of(result: Result, views: Sequence[Inspection] = ()) -> tuple[float | None, float | None]:
+    """The highest risk, and the highest anomaly score of any camera, where there are any."""
+    anomaly = max([result.anomaly, *(view.result.anomaly for view in views)])
+    return max(result.risks.values(), default=None), anomaly if result.outputs else None
 
 
 def row_of(inspection: Inspection, result: Result) -> Row:
@@ -68,7 +70,7 @@ def row_of(inspection: Inspection, result: Result) -> Row:
         result.verdict,
         result.check,
         _defect(inspection.model, result) if result.verdict in STOPPED else "",
-        *scores_of(result),
+        *scores_of(result, inspection.views),
         as_json(list(inspection.model.rows.record(result).values())),
     )
 
