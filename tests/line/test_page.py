@@ -49,6 +49,15 @@ def tap(page, name):
     page.get_by_role("button", name=name, exact=True).tap()
 
 
+def double_tap(page, name):
+    time.sleep(0.55)
+    box, touch = page.get_by_role("button", name=name).bounding_box(), page.context.new_cdp_session(page)
+    point, now = {"x": box["x"] + box["width"] / 2, "y": box["y"] + 10}, time.time()
+    for step, (kind, points) in enumerate([("touchStart", [point]), ("touchEnd", [])] * 2):
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": now + 0.08 * step})
+    time.sleep(0.3)
+
+
 def brightness(page):
     """Of the live picture, as the browser has it."""
     return page.locator("#live-image").evaluate(
@@ -196,11 +205,7 @@ def test_an_operator_labels_with_one_key_each_undoes_and_exports(gallery, page):
 
 
 def test_everything_can_be_done_by_touch_and_a_double_tap_labels_one_image(gallery, page):
-    box, touch = page.get_by_role("button", name="ok").bounding_box(), page.context.new_cdp_session(page)
-    point, now = {"x": box["x"] + 10, "y": box["y"] + 10}, time.time()
-    for step, (kind, points) in enumerate([("touchStart", [point]), ("touchEnd", [])] * 2):
-        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": now + 0.08 * step})
-    time.sleep(0.3)
+    double_tap(page, "ok")
     tap(page, "Confirm bad")
     expect_labels(page, "ok", "bad", None, None)
     page.fill("#new-name", "scrtach")
@@ -305,8 +310,10 @@ def test_a_swap_is_refused_or_asked_about_and_can_be_taken_back(start, page, tmp
         expect(page.locator("#question")).to_contain_text("it passes few good parts")
         tap(page, answer)
         expect(page.locator("#identity")).to_have_text(running_then)
-    tap(page, f"Go back to {model_path.name}")
+    double_tap(page, f"Go back to {model_path.name}")
     expect(page.locator("#identity")).to_have_text(model_path.name)
+    page.tap("#tab-history")
+    expect(page.locator("#log td:nth-child(3)")).to_have_text(["go back", "swap", "start"])
 
 
 def test_a_shadows_disagreements_are_shown_and_it_is_promoted_in_one_step(start, page, tmp_path):
@@ -361,6 +368,9 @@ def test_a_station_shows_every_camera_and_lets_the_page_choose_unless_the_plc_do
     page.select_option("[name=camera]", "top")
     expect(page.locator("#results tbody tr")).to_have_text([re.compile("toppass")])
     expect(page.locator("#log td:nth-child(3)")).to_have_text(["product", *["start"] * 4])
+    plc.write(5, 9)
+    expect(page.locator("#alarms")).to_contain_text("unknown product 9")
+    expect(page.locator("#product")).to_have_value("")
 
 
 def test_the_api_docs_open_offline_and_their_origin_cannot_reach_another_monitor(start, page, tmp_path):

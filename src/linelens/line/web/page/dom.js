@@ -23,6 +23,24 @@ export function button(onclick, ...children) {
   return Object.assign(element("button", { type: "button" }, ...children), { onclick });
 }
 
+const DOUBLE_TAP_MS = 500;
+
+/** The second half of a double tap would act on what the first has brought up. A click made by a key has no `detail`. */
+export function ignoreSecondTaps(node) {
+  let lastTap = -Infinity;
+  const onClick = (event) => {
+    const pressed = event.detail && event.target.closest("button");
+    if (!pressed) return;
+    if (event.timeStamp - lastTap < DOUBLE_TAP_MS) {
+      event.stopPropagation();
+      event.preventDefault();
+    }
+    lastTap = event.timeStamp;
+    pressed.blur();
+  };
+  node.addEventListener("click", onClick, { capture: true });
+}
+
 export const row = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 
 export function fillTable(table, headings, rows, ifEmpty) {

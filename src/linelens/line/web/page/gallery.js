@@ -1,9 +1,8 @@
 // The gallery: one key or tap labels the chosen image. It moves on once the label is saved.
 
-import { ask, button, byId, element, fetchJson, newestOnly, notify, offer, redraw, request } from "./dom.js";
+import { ask, button, byId, element, fetchJson, ignoreSecondTaps, newestOnly, notify, offer, redraw, request } from "./dom.js";
 import { describe, own, picturesOf, thumbnail, verdictWord } from "./results.js";
 
-const DOUBLE_TAP_MS = 500;
 const SAVE_MS = 10000;
 const newest = newestOnly();
 
@@ -12,7 +11,6 @@ let chosen = 0;
 let undos = [];
 let queue = Promise.resolve();
 let failures = 0;
-let lastTap = -Infinity;
 let typedFor;
 
 const targetOf = (item) => item?.targets.find(({ name }) => name === byId("target").value);
@@ -187,18 +185,6 @@ function onKey(event) {
   if (!event.repeat || event.key.startsWith("Arrow")) action();
 }
 
-/** The second half of a double tap would label the next image unseen. A click made by a key has no `detail`. */
-function ignoreSecondTap(event) {
-  const pressed = event.detail && event.target.closest("button");
-  if (!pressed) return;
-  if (event.timeStamp - lastTap < DOUBLE_TAP_MS) {
-    event.stopPropagation();
-    event.preventDefault();
-  }
-  lastTap = event.timeStamp;
-  pressed.blur();
-}
-
 /** Hand the keyboard back to labelling once a control has been used. */
 const thenBlur = (action) => (event) => {
   event.preventDefault();
@@ -207,7 +193,7 @@ const thenBlur = (action) => (event) => {
 };
 
 addEventListener("keydown", onKey);
-byId("labelling").addEventListener("click", ignoreSecondTap, { capture: true });
+ignoreSecondTaps(byId("labelling"));
 byId("confirm").onclick = confirm;
 byId("undo").onclick = undo;
 byId("unlabel").onclick = unlabel;

@@ -64,13 +64,13 @@ function showCounts({ counts, frames, latency_ms: latency, ...status }) {
   ].filter(Boolean).join(" · ");
 }
 
-function showStation({ cameras, products, product, unit, chosen_by_plc: isFixed }) {
+function showStation({ cameras, products, product, unit, alarms, chosen_by_plc: isFixed }) {
   byId("identity").textContent = cameras.map(({ model }) => fileName(model)).join(", ");
   byId("product-choice").hidden = products.length < 2;
   byId("product-title").textContent = isFixed ? "Product, set by the PLC" : "Product";
   offer(byId("product"), products.map((name) => [name, name]));
   byId("product").disabled = isFixed;
-  if (document.activeElement !== byId("product")) byId("product").value = product;
+  if (document.activeElement !== byId("product")) byId("product").value = alarms.product ? "" : product;
   const single = cameras.map(({ name }) => [`:${name}`, `Camera ${name}`]);
   offer(byId("live-view"), [["", unit === "parts" ? "Parts" : "All cameras"], ...single]);
   byId("live-view").hidden = unit !== "parts" && cameras.length < 2;

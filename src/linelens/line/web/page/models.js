@@ -1,6 +1,6 @@
 // The models screen: swap a model, try one in the shadow, promote it, or go back.
 
-import { ask, button, byId, element, fetchJson, fileName, fillTable, notify, redraw, request, row, whole } from "./dom.js";
+import { ask, button, byId, element, fetchJson, fileName, fillTable, ignoreSecondTaps, notify, redraw, request, row, whole } from "./dom.js";
 import { verdictWord } from "./results.js";
 
 const PERIOD_MS = 1000;
@@ -67,5 +67,6 @@ export async function loadModels() {
   byId("skipped").textContent = skipped ? `It had no time for ${whole(skipped)} frames.` : "";
 }
 
+ignoreSecondTaps(byId("slots"));
 // The live screen's alarm already says when the monitor does not answer.
 setInterval(() => byId("models").hidden || loadModels().catch(() => {}), PERIOD_MS);
