@@ -78,6 +78,26 @@ class Bench(Line):
             self.put(0.05, f"part{part}_.png", GOOD)
             assert self.collect() == PASS
 
+    def two_cameras(self, sides_s, between="/", cycle_s=0.0):
+        """The verdicts of parts with a good top and a bad side, whose pictures come after these delays."""
+        verdicts = []
+        for part, side_s in enumerate(sides_s, 1):
+            self.begin(part)
+            began = self.now
+            self.put(0.1, f"top{between}part{part}_.png", GOOD)
+            self.put(side_s, f"side{between}part{part}_.png", BAD)
+            verdicts.append(self.collect())
+            self.wait(began + cycle_s - self.now)
+        return verdicts
+
+    def weld(self, part, good_s, bad_s=()):
+        """The verdict of a weld of one second, whose files come so long after the gate has opened."""
+        self.begin(part, "gate")
+        for index, seconds in enumerate([*good_s, *bad_s]):
+            self.put(seconds, f"part{part}_{index}.png", GOOD if index < len(good_s) else BAD)
+        self.wait(1)
+        return self.collect()
+
     def events(self):
         return self.monitor.history.query("SELECT part_id FROM results WHERE kind = 'event' AND part_id != ''")
 
@@ -94,6 +114,7 @@ def bench(tmp_path, monkeypatch, request):
 
 
 with_names = pytest.mark.parametrize("bench", [True], indirect=True)
+with_and_without_names = pytest.mark.parametrize("bench", [False, True], indirect=True)
 
 
 def test_ready_stays_down_with_an_alarm_until_a_late_picture_has_come(bench):
@@ -173,18 +194,38 @@ def test_two_cameras_in_one_hot_folder_never_pass_on_the_first_alone(bench, verd
     assert bench.named or "[[cameras]]" in bench.reason
 
 
-@pytest.mark.parametrize(("bench", "side_s"), [(False, 0.7), (True, 0.7), (False, 1.3)], indirect=["bench"])
-def test_a_second_picture_that_keeps_coming_late_stops_the_passes(bench, side_s):
+@with_and_without_names
+@pytest.mark.parametrize("sides_s", [[0.7] * 8, [1.3] * 8, [1.1, 0.9] * 4])
+@pytest.mark.parametrize(("between", "unseen"), [("/", 1), ("-", 3)])
+def test_a_second_picture_that_keeps_coming_late_stops_the_passes(bench, sides_s, between, unseen):
     bench.run_in()
-    verdicts = []
-    for part in range(1, 9):
-        bench.begin(part)
-        began = bench.now
-        bench.put(0.1, f"top/part{part}_.png", GOOD)
-        bench.put(side_s, f"side/part{part}_.png", BAD)
-        verdicts.append(bench.collect())
-        bench.wait(began + 1.5 - bench.now)
-    assert PASS not in verdicts[1 + (side_s > 1) :]
+    assert PASS not in bench.two_cameras(sides_s, between, cycle_s=1.5)[unseen:]
+
+
+@with_and_without_names
+@pytest.mark.parametrize("between", ["/", "-"])
+def test_a_second_camera_that_is_several_parts_behind_stops_the_passes(bench, between):
+    assert PASS not in bench.two_cameras([1.3] * 14, between)[5:]
+
+
+@with_names
+def test_a_part_that_lacks_one_of_its_usual_pictures_is_a_fault(bench):
+    assert bench.two_cameras([0.2, 0.2, 0.2, 60, 0.2]) == [REJECT, REJECT, REJECT, FAULT, REJECT]
+
+
+def test_parts_pass_again_once_the_second_camera_is_gone(bench):
+    bench.two_cameras([1.3] * 3, cycle_s=1.5)
+    assert bench.two_cameras([60] * 5) == [FAULT, FAULT, FAULT, PASS, PASS]
+
+
+@pytest.mark.parametrize(("folders", "verdict"), [("abababab", FAULT), ("aabaabaa", PASS), ("abcdefgh", PASS)])
+def test_two_folders_that_got_the_earlier_files_in_turn_stop_even_the_first_part(bench, folders, verdict):
+    bench.crash()
+    for index, folder in enumerate(folders):
+        bench.put(0.1 * index, f"{folder}/{index}.png", GOOD)
+    bench.wait(1)
+    bench.start()
+    assert bench.two_cameras([1.3]) == [verdict]
 
 
 @with_names
@@ -263,6 +304,33 @@ def test_a_weld_counts_files_that_come_just_after_it_and_waits_for_slow_ones(ben
     bench.write(0.1, bench.hot / "b.png", image(BAD)[:-80])
     bench.write(0.7, bench.hot / "b.png", image(BAD))
     assert bench.collect() == REJECT
+
+
+@with_and_without_names
+@pytest.mark.parametrize(("behind_s", "verdict"), [(0.5, REJECT), (0.9, FAULT)])
+def test_a_weld_takes_its_last_files_from_a_camera_that_is_behind(bench, behind_s, verdict):
+    assert bench.weld(1, [0.1, 0.9]) == PASS
+    times_s = [behind_s + index / 10 for index in range(11)]
+    assert bench.weld(2, times_s[:-2], times_s[-2:]) == verdict
+
+
+@pytest.mark.parametrize(("last_s", "verdicts"), [(1.7, [REJECT] * 3), (2.4, [PASS, FAULT, FAULT])])
+def test_files_that_keep_coming_after_their_welds_verdict_stop_the_passes(bench, last_s, verdicts):
+    for part, verdict in enumerate(verdicts, 1):
+        assert bench.weld(part, [0.1, 0.5], [last_s]) == verdict
+        bench.wait(2)
+
+
+def test_a_prompt_camera_gives_its_verdicts_without_a_wait(bench):
+    bench.run_in()
+    for part in range(1, 6):
+        bench.begin(part)
+        began = bench.now
+        bench.put(0.05, f"{part % 2}/part{part}_.png", GOOD)
+        assert (bench.collect(), bench.now - began < 0.1) == (PASS, True)
+    bench.wait(1)
+    began = bench.now
+    assert (bench.weld(6, [0.1, 0.5, 0.98]), bench.now - began < 1.4) == (PASS, True)
 
 
 def test_the_frames_of_a_weld_that_come_late_do_not_serve_the_next(bench):

@@ -30,6 +30,8 @@ class Camera:
         self.quiet_s = (usual_quiet_ms if config.quiet_ms is None else config.quiet_ms) / 1000
         self.lag_s = config.delay_s(_QUIET_MS * self.is_counted) if source and source.writes_files else 0.0
         """How long after the gate has shut a file may still show the weld."""
+        self.may_trail = self.is_counted and self.lag_s > 0
+        """Whether files that keep coming after the gate has shut are the weld's, from a camera that is behind."""
         self._label = "" if is_alone else f"{self.name}: "
 
     def says(self, text: str) -> str:

@@ -1,11 +1,12 @@
 """One camera's account of pictures owed and pictures too many."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 
 from linelens.line.camera import Camera
 from linelens.line.config import PlcConfig
 from linelens.line.inspection import Shot
+from linelens.line.pairing.habit import Habit
 from linelens.line.pairing.request import Request
 
 WARY_PARTS = 20
@@ -32,8 +33,7 @@ class Account:
         self._alarm = ""
         self._has_names, self._ids_repeat = bool(camera.config.part_id_pattern), False
         self._last: Request | None = None
-        self._unwatchable: deque[int] = deque(maxlen=2)
-        """The numbers of the last requests whose second picture came after their deadline."""
+        self._habits: defaultdict[tuple[str, bool], Habit] = defaultdict(Habit)
 
     @property
     def _by_name(self) -> bool:
@@ -56,13 +56,19 @@ class Account:
     def alarm(self, now: float) -> str:
         return self.owed(now) or (self._alarm if now < self._alarm_ends else "")
 
+    def pictures_due(self, request: Request) -> int:
+        """How many pictures the part must have, to judge by the parts before it."""
+        return self._habit(request).pictures
+
     def charge(self, request: Request) -> None:
         self._let_debts_lapse(request.opened)
         earlier = [*self._debts, self._last] if self._last else self._debts
         self._ids_repeat, self._last = any(each.part_id == request.part_id for each in earlier), request
         request.fail(self.owed(request.opened))
-        if list(self._unwatchable) == [request.number - 2, request.number - 1]:
-            request.fail(self._camera.says("a second picture keeps coming after the deadline"))
+        habit, source = self._habit(request), self._camera.source
+        if source and not (self._delays_s or request.is_weld):
+            habit.expect(source.writers)
+        habit.open(request)
         if self.holds_ready(request.opened):
             if request.is_weld and self._camera.lag_s:
                 request.fail(self._camera.says("the gate opened while pictures of the last part were still coming"))
@@ -81,6 +87,8 @@ class Account:
         self._has_names = shot.part_id is not None
         if paid := next((debt for debt in self._debts if debt.may_own(shot)), None):
             self._debts.remove(paid)
+            if not paid.is_weld:
+                self._habit(paid).count(paid, shot)
             if paid.fault or not paid.is_weld:
                 self._settle(max(shot.arrived, paid.opened + self._slowest_s))
         return paid
@@ -92,32 +100,48 @@ class Account:
         self._delays_s.append(delay_s)
         return self._settles if self._wary_parts or is_early else -math.inf
 
+    def weld_due(self, request: Request) -> float:
+        """Until when a weld whose gate has shut must watch for further files."""
+        is_watched = self._wary_parts and self._camera.lag_s
+        return request.closed + self._slowest_s + self._camera.quiet_s if is_watched else -math.inf
+
+    def note_frame(self, request: Request, shot: Shot) -> None:
+        """A weld's file came. If it was late, the next welds watch for theirs as long."""
+        if self._camera.lag_s and self._camera.lag_s < (delay_s := shot.latest - request.closed) <= self._deadline_s:
+            self._wary_parts = WARY_PARTS
+            self._delays_s.append(delay_s)
+
     def note_surplus(self, request: Request, shot: Shot) -> str:
         """A picture came that nobody owed, after this request. Returns the alarm that it raises, if any."""
         if request.is_weld:
             if not self._camera.lag_s or shot.arrived > request.closed + self._late_s:
                 return ""
             self._settle(shot.arrived)
+            self.note_frame(request, shot)
+            if shot.latest > request.closed + self._deadline_s:
+                self._habit(request).count(request, shot)
             alarm = "" if request.fault else f"a picture came after the end of weld {request.part_id}"
         else:
             self._wary_parts = WARY_PARTS
             self._settle(shot.arrived + (0.0 if self._by_name else self._slowest_s))
-            self._learn_from_surplus(request, shot.arrived - request.opened)
             is_counted = self._has_names and request.decided == math.inf  # it counts towards the verdict
+            self._habit(request).count(request, shot, is_surplus=not is_counted)
+            self._learn_from_surplus(request, shot.arrived - request.opened)
             alarm = "" if is_counted else f"a picture too many came for part {request.part_id}"
         if alarm:
             self._alarm = alarm = self._camera.says(f"{alarm}: check that part")
             self._alarm_ends = shot.arrived + _ALARM_S
         return alarm
 
+    def _habit(self, request: Request) -> Habit:
+        return self._habits[request.product.name, request.is_weld]
+
     def _let_debts_lapse(self, now: float) -> None:
         self._debts = [debt for debt in self._debts if now < debt.decided + self._late_s + self._slowest_s]
 
     def _learn_from_surplus(self, request: Request, delay_s: float) -> None:
         """The next parts watch for a second picture as long as this one took. One very late stray teaches nothing."""
-        if delay_s > self._deadline_s and request.number not in self._unwatchable:
-            self._unwatchable.append(request.number)
-        if delay_s <= self._deadline_s or (request.number - 1 in self._unwatchable and delay_s < self._late_s):
+        if delay_s <= self._deadline_s or (self.pictures_due(request) > 1 and delay_s < self._late_s):
             self._delays_s.append(delay_s)
 
     def _settle(self, moment: float) -> None:

@@ -17,6 +17,8 @@ _SEVERAL = (
     "more than one picture came for this part; list each camera under [[cameras]], "
     "or set free_running if this one takes pictures all the time"
 )
+_TOO_FEW = "the last parts got more pictures than this one; list each camera under [[cameras]]"
+_TRAILING = "files of the last welds came after their deadline"
 
 
 class Pairer:
@@ -56,6 +58,8 @@ class Pairer:
             if request.is_weld and request.closed == math.inf:
                 request.closed, request.deadline = now, now + self._config.deadline_ms / 1000
                 request.fail(doubt)
+                for name, account in self._accounts.items():
+                    request.shares[name].due = account.weld_due(request)
 
     def miss(self, camera: Camera, taken: float, reason: str) -> None:
         """Fail the weld that a lost frame belongs to."""
@@ -141,7 +145,7 @@ class Pairer:
             # A frame that may have been taken while the gate was open counts.
             if (shot.arrived if camera.streaming else shot.latest) < request.opened:
                 return False
-            if shot.taken >= request.closed + camera.lag_s:
+            if shot.taken >= request.closed + camera.lag_s and not camera.may_trail:
                 share.has_later_frame = True
                 return False
         elif shot.part_id is None:
@@ -182,12 +186,15 @@ class Pairer:
         share.pictures += is_first
         inspection.part_id = str(request.part_id)
         share.show(inspection)
+        account = self._accounts.get(camera.name)
         if request.is_weld:
+            if account:
+                account.note_frame(request, shot)
             if shot.taken >= request.opened or shot.part_id:
                 self._cover(request, share, shot.taken)
             share.add_frame(inspection)
             return False
-        if is_first and (account := self._accounts.get(camera.name)):
+        if is_first and account:
             share.due = max(share.due, account.verdict_due(request, shot))
         if not (is_first and shot.is_last):
             share.add_frame(inspection)
@@ -205,6 +212,12 @@ class Pairer:
         """Whether the camera has given the request all that it will."""
         camera, inbox = share.camera, share.camera.inbox
         complete_until = inbox.complete_until  # read before `coming`, since a source announces a picture first
+        if self._lacks_pictures(request, share):
+            return False
+        if request.is_weld and camera.may_trail:
+            last_file = min(camera.lag_s, camera.quiet_s) + (share.last_frame or -math.inf)
+            end = max(request.closed + camera.lag_s, last_file, -math.inf if is_late else share.due)
+            return complete_until >= end and not any(shot.latest >= request.opened for shot in inbox.coming())
         if request.is_weld:
             end = request.closed + camera.lag_s
             if complete_until < end and not (share.has_later_frame and camera.in_order):
@@ -215,6 +228,12 @@ class Pairer:
         if not camera.is_counted:
             return True
         return (is_late or complete_until >= share.due) and not any(map(request.may_own, inbox.coming()))
+
+    def _lacks_pictures(self, request: Request, share: Share) -> bool:
+        """Whether the parts before it got more pictures, or the welds before it files after their deadline."""
+        account = self._accounts.get(share.camera.name)
+        pictures = 1 if request.is_weld else share.pictures
+        return account is not None and pictures < account.pictures_due(request)
 
     def _end_weld(self, request: Request) -> None:
         for share in request.shares.values():
@@ -234,5 +253,7 @@ class Pairer:
         if request.is_weld and request.closed == math.inf:
             return f"the gate stayed open for more than {self._config.max_gate_s:g} s"
         remark = "another picture was still on its way" if share.pictures else share.remark
+        if share.pictures and self._lacks_pictures(request, share):
+            remark = _TRAILING if request.is_weld else _TOO_FEW
         reason = f"no result within the deadline of {self._config.deadline_ms:g} ms"
         return share.camera.says(f"{reason}; {remark}" if remark else reason)

@@ -45,6 +45,8 @@ class Source(ABC):
     """Whether frames come at their own pace, without pause, wanted or not."""
     writes_files = False
     """Whether a picture may come well after it was taken, and overtake another."""
+    writers = 1
+    """How many cameras seem to have shared it before the start."""
 
     def __init__(self, config: SourceConfig, view: View) -> None:
         self.config, self.view, self.grey = config, view, view.reads_grey

@@ -1,5 +1,6 @@
 """Judges each version of each file once. Files are never moved, changed or deleted."""
 
+import heapq
 import math
 import threading
 import time
@@ -35,6 +36,15 @@ _LOOK_WAIT_S = 0.1
 _TURN_S = 0.5
 """Files are read for this long at most before the next look."""
 _MOST_WATCHED = 1000
+_TELLING_FILES, _TELLING_ROUNDS = 12, 3
+
+
+def _writers(files: list[Sighting]) -> int:
+    """How many subfolders got the latest files strictly in turn, as from one camera each. Otherwise 1."""
+    latest = heapq.nlargest(_TELLING_FILES, files, key=lambda each: each.stamp.modified_ns)
+    folders = [Path(each.path).parent for each in latest]
+    count = max(len(set(folders)), 1)
+    return count if len(folders) >= _TELLING_ROUNDS * count and folders[count:] == folders[:-count] else 1
 
 
 class HotFolder(Source):
@@ -122,6 +132,8 @@ class HotFolder(Source):
         if self._is_catching_up:
             self._backlog.update(path for path, each in self.arrivals.waiting.items() if not each.is_unfinished)
             self._is_catching_up = False
+        if self._looked == -math.inf:
+            self.writers = _writers(changes.seen)
         with self._look_done:
             self._looked = started
             self._look_done.notify_all()
