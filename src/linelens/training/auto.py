@@ -17,7 +17,6 @@ from linelens.training.calibrating.thresholds import calibrate
 from linelens.training.choice import Errors, acceptable, errors
 from linelens.training.fitting.candidate import Candidate
 from linelens.training.fitting.defaults import candidate_for, steadied
-from linelens.training.fitting.patches.candidate import FEWEST_STEPS
 from linelens.training.fitting.trial import Trial, run_trial
 from linelens.training.planning.plan import Plan
 from linelens.training.resolution import choose_resolution
@@ -72,39 +71,24 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
     return (needed, compact, table) if needed else (compact, [], table)
 
 
-def _seconds_for(candidate: Candidate, steps: int) -> float:
-    return steps * candidate.seconds_per_step * (len(candidate.plan.folds) + candidate.plan.cross_validated)
-
-
 def _proper_seconds(candidate: Candidate) -> float:
     """The time that it takes to train a candidate properly, if not for as long as it would like."""
     fewest = family_of(candidate.settings.model).steps[0]
-    return _seconds_for(candidate, min(candidate.steps, max(fewest, candidate.steps // 3)))
-
-
-def _affordable(candidate: Candidate, run: Run) -> Candidate:
-    """A branch that is barely tuned would double the time for each image, and point at nothing."""
-    settings = candidate.settings
-    if settings.model != "patches" or settings.steps or _seconds_for(candidate, 2 * FEWEST_STEPS) <= run.seconds_left:
-        return candidate
-    say("There is no time to tune the patch model on crops. It may do better with more --minutes.")
-    return candidate_for(candidate.plan, structs.replace(settings, tune=False))
+    return candidate.seconds_for(min(candidate.steps, max(fewest, candidate.steps // 3)))
 
 
 def _scheduled(needed: list[Candidate], spare: list[Candidate], run: Run) -> dict[Candidate, float]:
     """The candidates to train, each with its claim on the time."""
     if math.isinf(run.deadline):
         return dict.fromkeys(needed + spare, 1.0)
-    needed = [_affordable(candidate, run) for candidate in needed]
+    needed = [candidate.within(run.seconds_left) for candidate in needed]
     if len(needed + spare) == 1:
         return {needed[0]: 1.0}
     # A slow candidate must not starve a quick one, which may well be the better.
     claims = {candidate: min(_proper_seconds(candidate), run.seconds_left / 2) + 1 for candidate in needed}
     # Only a large set can show that a faster candidate is no worse. On a small one it takes nothing from the others.
     small = needed[0].plan.cross_validated
-    taken = sum(
-        _seconds_for(one, one.steps) + run.seconds_left / 3 if small else claim for one, claim in claims.items()
-    )
+    taken = sum(one.seconds_for(one.steps) + run.seconds_left / 3 if small else claim for one, claim in claims.items())
     for candidate in spare:
         if taken < run.seconds_left and taken + (seconds := _proper_seconds(candidate)) < run.seconds_left:
             claims[candidate], taken = seconds, taken + seconds

@@ -11,7 +11,7 @@ from linelens.data.pixels import load_pixels
 from linelens.frames.resize import resize
 from linelens.networks.patches.body import Size, sizes_at_hand
 from linelens.training.calibrating.latency import latency_ms
-from linelens.training.choice import acceptable, ranking_errors
+from linelens.training.choice import CLASS_TOLERANCE, acceptable, ranking_errors
 from linelens.training.fitting.defaults import candidate_for, sizing
 from linelens.training.fitting.flaws import flawed
 from linelens.training.fitting.patches.bank import features_of, remember
@@ -26,10 +26,10 @@ class Rung(NamedTuple):
     """The input has at most as many pixels as a square of this side."""
 
 
-RUNGS = Rung("large", 384), Rung("large", 256), Rung("small", 384), Rung("small", 256)
+RUNGS = Rung("large", 384), Rung("large", 256), Rung("small", 320)
 """The reference, then ever faster ones."""
-FINER = Rung("large", 576)
-"""Tried on real defects only: synthetic ones always ask for more pixels."""
+LABELLED_RUNGS = *RUNGS[:2], Rung("large", 576)
+"""With enough real defects. Naming them takes the large body, and only they can show that more pixels are needed."""
 REMEMBERED, GOOD, BAD = 80, 60, 80
 """The images that each rung sees."""
 ENOUGH_DEFECTS = 20
@@ -38,7 +38,9 @@ LIKELY = 0.5
 """Standard errors by which a faster rung must be within the tolerance. So few images could seldom make that sure."""
 EASY = 0.05
 """1 - AUROC, under which a faster rung may be taken."""
-FLAW_SHARES = 0.025, 0.2
+FLAW_TOLERANCE = 0.02
+"""Synthetic flaws show about twice the gap in AUROC between two rungs that real defects do."""
+FLAW_SHARES = 0.04, 0.2
 
 
 def _candidates(plan: Plan, settings: Settings, rungs: tuple[Rung, ...]) -> dict[Rung, PatchCandidate]:
@@ -76,7 +78,7 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     )
     bad = random.permutation(np.flatnonzero(~normal))[:BAD]
     real = len(np.unique(groups[bad])) >= ENOUGH_DEFECTS
-    candidates = _candidates(plan, settings, (*RUNGS, FINER) if real else RUNGS)
+    candidates = (real and _candidates(plan, settings, LABELLED_RUNGS)) or _candidates(plan, settings, RUNGS)
     if len(candidates) < 2 or not (len(known) and len(good)):
         return next(iter(candidates.values()), None), []
 
@@ -86,12 +88,14 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     if not real:
         pictures[-BAD:] = [flawed(picture, random, FLAW_SHARES)[0] for picture in pictures[-BAD:]]
     scores = [_scores(candidate, pictures, finest.view.scale, len(known)) for candidate in candidates.values()]
-    measured = [[ranking_errors(*np.split(own, [len(good)]))] for own in scores]
+    tolerance = CLASS_TOLERANCE if real else FLAW_TOLERANCE
+    measured = [[ranking_errors(own[: len(good)], own[len(good) :], tolerance)] for own in scores]
     rungs = list(candidates)
-    # Where the memory finds the product hard, a tie says little about the detail that the heads will need.
+    # Where the memory finds the product hard, its ranking says little about the detail that the heads will need.
     is_easy = min(own.shares.sum() for (own,) in measured) < EASY
-    places = acceptable(measured, groups[bad], LIKELY if is_easy else math.inf)
-    chosen = max((rungs[place] for place in places), key=(FINER, *RUNGS).index)
+    allowed = [place for place, rung in enumerate(rungs) if is_easy or rung.side >= rungs[0].side]
+    places = acceptable([measured[place] for place in allowed], groups[bad], LIKELY if is_easy else math.inf)
+    chosen = max((rungs[allowed[place]] for place in places), key=(LABELLED_RUNGS[-1], *RUNGS).index)
     figure = "AUROC on " + ("defects" if real else "synthetic flaws")
     rows = [
         {

@@ -32,6 +32,18 @@ def sizes_at_hand(options: NetworkOptions) -> tuple[Size, ...]:
         raise SettingsError(f"{options.weights} does not hold weights: {error}.") from error
 
 
+def freeze(layers: nn.Module) -> None:
+    """Fold each batch normalisation into its convolution, and end all learning."""
+    for name, layer in list(layers.named_modules()):
+        if isinstance(layer, nn.Conv2d):
+            convolution: Any = layer
+        elif isinstance(layer, nn.BatchNorm2d):
+            folded = nn.utils.fuse_conv_bn_eval(convolution.eval(), layer.eval())
+            convolution.weight, convolution.bias = folded.weight, folded.bias
+            layers.set_submodule(name, layer.get_submodule("act"))
+    layers.requires_grad_(False)
+
+
 class Body(nn.Module):
     """Planes (B, C, H, W) to the first `maps` of the four feature maps in `WIDTHS`."""
 
@@ -50,9 +62,14 @@ class Body(nn.Module):
         halving, reach = sixteenth[0].conv_dw, sixteenth[0].conv_dw.padding[0]
         halving.padding = (0, 0)
         sixteenth[0].conv_dw = nn.Sequential(nn.ZeroPad2d((reach - 1, reach + 1) * 2), halving)
+        freeze(self.stem)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        maps = [self.stem(pixels)]
+        return self.after_stem(self.stem(pixels))
+
+    def after_stem(self, early: Tensor) -> list[Tensor]:
+        """No training changes the stem, so two bodies can share its work, which is a third of theirs."""
+        maps = [early]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]

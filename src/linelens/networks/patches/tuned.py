@@ -4,11 +4,17 @@ import torch
 from torch import Tensor, nn
 
 from linelens.networks.base import Answer, Batch, Blueprint, Network, Objective, planes
-from linelens.networks.patches.body import Body, sizes_at_hand
+from linelens.networks.patches.body import Body, Size
 from linelens.networks.patches.cells import cell_loss, defect_classes, resized, worst
 
 HIDDEN = 48
 CELL = 8
+
+
+def _on_cells(places: Tensor) -> Tensor:
+    """A cell that a defect only grazes is clear, or findings would be too large. A thin defect keeps its cells."""
+    cells, shares = nn.functional.max_pool2d(places, CELL), nn.functional.avg_pool2d((places > 0).float(), CELL)
+    return cells.masked_fill(shares < nn.functional.max_pool2d(shares, 3, 1, 1) / 2, 0)
 
 
 class TunedBranch(Network):
@@ -16,9 +22,9 @@ class TunedBranch(Network):
 
     recordable = False  # each step looks for new crops
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, size: Size) -> None:
         super().__init__(blueprint)
-        self.body = Body(blueprint, sizes_at_hand(blueprint.options)[-1], maps=3)
+        self.body = Body(blueprint, size, maps=3)
         fine, *coarse = self.body.widths
         self.detail = nn.Sequential(nn.Conv2d(fine, HIDDEN, 1, bias=False), nn.BatchNorm2d(HIDDEN))
         self.context = nn.Sequential(nn.Conv2d(sum(coarse), HIDDEN, 1, bias=False), nn.BatchNorm2d(HIDDEN))
@@ -28,7 +34,10 @@ class TunedBranch(Network):
 
     def heat(self, pixels: Tensor) -> Tensor:
         """Planes (B, C, H, W) to log-odds (B, classes, H / 8, W / 8) against the good classes."""
-        fine, *coarse = self.body(pixels)
+        return self.heat_after_stem(self.body.stem(pixels))
+
+    def heat_after_stem(self, early: Tensor) -> Tensor:
+        fine, *coarse = self.body.after_stem(early)
         hidden = self.detail(fine) + resized(self.context(torch.cat(coarse, 1)), fine)
         return self.head(hidden.relu()).float() * self.defects
 
@@ -38,5 +47,5 @@ class TunedBranch(Network):
 
     def loss(self, batch: Batch, objective: Objective) -> Tensor:
         assert batch.masks is not None
-        places = nn.functional.max_pool2d(planes(batch.masks), CELL)[:, 0]
+        places = _on_cells(planes(batch.masks))[:, 0]
         return cell_loss(self.heat(planes(batch.images)), batch.labels[:, 0], places, self.defects)

@@ -51,7 +51,8 @@ class RawGraph:
         self.model = _to_onnx(module, tuple(torch.from_numpy(np.stack([one, one])) for one in inputs), any_size)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        self._session = onnxruntime.InferenceSession(self.model.SerializeToString(), options)
+        needed = onnx.utils.Extractor(self.model).extract_model([one.name for one in self.model.graph.input], ["looks"])
+        self._session = onnxruntime.InferenceSession(needed.SerializeToString(), options)
 
     def looks(self, image: np.ndarray, overview: np.ndarray | None = None) -> np.ndarray:
         """(F,): the measures of exposure, then the network's features, for one prepared image."""

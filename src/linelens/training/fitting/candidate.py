@@ -192,6 +192,14 @@ class Candidate:
     def seconds_per_step(self) -> float:
         return seconds_per_step(self.build(), self.lesson(self.plan.folds[0].fitted))
 
+    def seconds_for(self, steps: int) -> float:
+        """What the steps of all its fits will take, if each has this many."""
+        return steps * self.seconds_per_step * (len(self.plan.folds) + self.plan.cross_validated)
+
+    def within(self, seconds: float) -> "Candidate":
+        """Itself, or a plainer one that can be trained properly in this time."""
+        return self
+
     def seconds_per_fit(self, deadline: float) -> float:
         return (deadline - time.monotonic()) / (len(self.plan.folds) + self.plan.cross_validated)
 

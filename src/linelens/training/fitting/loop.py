@@ -48,6 +48,8 @@ class Lesson:
     """Rows that are watched."""
     keeps_best: bool = True
     """Whether they also choose the state to keep."""
+    emphasis: np.ndarray | None = None
+    """For each of `rows`, how much more often it is shown."""
     seconds: float | None = None
     title: str = ""
     checkpoint: Path | None = None
@@ -161,7 +163,7 @@ class _Fit:
         """Once nearly all images are easy, the few hard ones are shown more often: they are the rare, faint defects."""
         most = self.lesson.settings.hard_repeats
         if most is None or most == 1:
-            return None
+            return self.lesson.emphasis
         difficulty = self.difficulty.cpu().numpy()[self.lesson.rows]
         difficulty = np.where(difficulty > HOPELESS, 0, difficulty)
         return np.minimum(1 + difficulty / (difficulty.mean() + 0.005), most)

@@ -17,6 +17,8 @@ MANY_GROUPS, MANY_PER_CLASS = 1000, 100
 """With fewer groups than these, one held-out set would say too little, and training could not spare it."""
 FEW_GROUPS, FEW_PARTS = 25, 500
 """Below both, five folds let each fit see more groups. With many parts, the time for each fit matters more."""
+MEMORY_FOLDS = 8
+"""From good parts alone a fit takes a second. A twin that has seen fewer of them would set too loose a threshold."""
 
 
 class Fold(NamedTuple):
@@ -99,6 +101,7 @@ def folds_of(dataset: Dataset, settings: Settings) -> list[Fold]:
     if held.any():
         return [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
     few = len(np.unique(dataset.groups)) < FEW_GROUPS and len(np.unique(dataset.parts)) < FEW_PARTS
-    count = settings.folds if (settings.folds or 0) > 1 else 5 if few else 3
+    one_class = settings.model in ("auto", "patches") and all(len(one.classes) == 1 for one in dataset.targets)
+    count = settings.folds if (settings.folds or 0) > 1 else MEMORY_FOLDS if one_class else 5 if few else 3
     numbers = folds(dataset, count or 0, seed)
     return [Fold(np.flatnonzero(numbers != fold), np.flatnonzero(numbers == fold)) for fold in np.unique(numbers)]

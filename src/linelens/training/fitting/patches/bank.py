@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from linelens.networks.base import planes
 from linelens.networks.patches.memory import Memory, memory_of
-from linelens.networks.patches.network import Features, PatchNetwork
+from linelens.networks.patches.network import KINDS, Features, PatchNetwork
 from linelens.training.fitting.augment import Freedoms, drifted
 from linelens.training.fitting.examples import Examples, rarity
 
@@ -16,7 +16,7 @@ BANK_PIXELS, BANK_IMAGES = 60_000_000, (200, 2000)
 """The good images, the others and their flipped copies each get about this many pixels, within these many images."""
 MOVED_COPIES = 150
 HINT_WEIGHT = 30.0
-REMEMBERED_PATCHES = 100_000
+REMEMBERED_PATCHES = 50_000
 
 
 class Shot(NamedTuple):
@@ -26,6 +26,7 @@ class Shot(NamedTuple):
     pooled: Tensor
     places: Tensor | None
     """(h, w), on the fine map's cells."""
+    moved: bool = False
     flipped: bool = False
 
 
@@ -63,7 +64,7 @@ def fill_bank(
     # The good images are drawn first, so that the memory is the same whichever defects there are.
     good, others = random.permutation(np.flatnonzero(normal))[:most], np.flatnonzero(~normal)
     moved = np.resize(good, MOVED_COPIES * (freedoms.shift or freedoms.light))
-    shots = [_shot(network, row, drifted(images[row], random, freedoms), None) for row in moved]
+    shots = [_shot(network, row, drifted(images[row], random, freedoms), None)._replace(moved=True) for row in moved]
     if len(others) > most:
         others = random.choice(others, most, replace=False, p=weights[others] / weights[others].sum())
     shots += [_shot(network, row, images[row], None if places is None else places[row]) for row in (*good, *others)]
@@ -78,13 +79,13 @@ def fill_bank(
 
 @torch.no_grad()
 def remember(network: PatchNetwork, good: list[Features], seed: int) -> None:
-    """Fit the network's memories to these images, so that a typical one scores a half on each."""
+    """Fit the network's memories to these images, so that a typical one scores 1 on each."""
     generator = torch.Generator().manual_seed(seed)
     each = -(-REMEMBERED_PATCHES // len(good))
-    for scale, maps in enumerate(zip(*good, strict=True)):
+    for scale, maps in enumerate(zip(*(features.scales() for features in good), strict=True)):
         cells = [one[0].flatten(1).T for one in maps]
         patches = torch.cat([own[torch.randperm(len(own), generator=generator)[:each]] for own in cells]).float()
-        memory: Memory = memory_of(patches[torch.randperm(len(patches), generator=generator)])
+        memory: Memory = memory_of(patches[torch.randperm(len(patches), generator=generator)], KINDS[scale])
         typical = torch.cat([memory.score(one.float()) for one in maps[:: 1 + len(maps) // 50]]).median()
-        memory.weights.div_(4 * typical.clamp(min=0.05).square())
+        memory.weights.div_(typical.clamp(min=0.05).square())
         network.memories[scale] = memory

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from msgspec import structs
 from torch import Tensor, nn
 
+from linelens.core.console import say
 from linelens.data.pixels import load_class_maps, load_pixels
 from linelens.networks.base import Network, planes
 from linelens.networks.patches.cells import UNKNOWN
-from linelens.networks.patches.network import PatchNetwork
+from linelens.networks.patches.network import Features, PatchNetwork
 from linelens.training.fitting.answers import Answers
 from linelens.training.fitting.candidate import Candidate
 from linelens.training.fitting.devices import pick_device
@@ -77,6 +79,10 @@ class PatchCandidate(Candidate):
     def _bank(self) -> list[Shot]:
         return fill_bank(self._untrained, self.examples, self.normal, self.freedoms, self.settings.seed)
 
+    @cached_property
+    def _banked(self) -> dict[int, Features]:
+        return {shot.row: shot.features for shot in self._bank if not (shot.moved or shot.flipped)}
+
     def _frozen(self, rows: np.ndarray) -> PatchNetwork:
         """A network whose memory and heads are fitted to `rows`."""
         network, examples, fitted = self.build(), self.examples, set(rows.tolist())
@@ -95,8 +101,8 @@ class PatchCandidate(Candidate):
     @torch.no_grad()
     def _first_guess(self, network: PatchNetwork, row: int) -> tuple[Tensor, Tensor]:
         assert network.cells
-        features = features_of(network, self.images[row])
-        return network.cells(features.fine)[0], hint(network, features)
+        features = self._banked.get(row) or features_of(network, self.images[row])
+        return network.cells(features.fine.float())[0], hint(network, features)
 
     def _tuning(self, network: PatchNetwork, rows: np.ndarray, **changes: Any) -> Lesson:
         assert network.branch and network.column is not None
@@ -106,9 +112,11 @@ class PatchCandidate(Candidate):
             branch=network.branch,
             first_guess=partial(self._first_guess, network),
         )
+        rows = rows[~np.isnan(labels[rows, 0])]
+        # A marked image teaches twice: where its defects are, and that the rest is clear.
+        emphasis = 1.0 + (self.located & ~self.normal)[rows] * self.settings.use_masks
         # Scoring whole images would cost more than the steps between two looks.
-        changes |= {"examples": crops, "validation": None}
-        return self.lesson(rows[~np.isnan(labels[rows, 0])], **changes)
+        return self.lesson(rows, **changes | {"examples": crops, "emphasis": emphasis, "validation": None})
 
     @cached_property
     def seconds_per_step(self) -> float:
@@ -126,9 +134,18 @@ class PatchCandidate(Candidate):
             times.append(time.monotonic() - began)
         return min(times) * sum(len(fold.held) for fold in self.plan.folds)
 
+    def within(self, seconds: float) -> Candidate:
+        """A branch that is barely tuned would slow every image, and point at nothing."""
+        if self.settings.steps or self.seconds_for(2 * FEWEST_STEPS) <= seconds:
+            return self
+        say("There is no time to tune the patch model on crops. It may do better with more --minutes.")
+        return replace(self, settings=structs.replace(self.settings, tune=False))
+
     def seconds_per_fit(self, deadline: float) -> float:
         _ = self._bank  # otherwise the first fit alone would pay for it, and set a short length for all
-        return super().seconds_per_fit(deadline)
+        # The whole network, at twice the body's cost, has yet to judge the held-out rows and the test.
+        held = sum(len(fold.held) for fold in self.plan.folds)
+        return super().seconds_per_fit(deadline - 2 * self.seconds_to_look() * (1 + len(self.plan.test_rows) / held))
 
     def fit(
         self, run: Run, rows: np.ndarray, stage: str, start: dict[str, Tensor] | None = None, **changes: Any

@@ -35,11 +35,13 @@ class Crops(Examples):
     marks: dict[int, list[np.ndarray]] = field(default_factory=dict)
     """By row: for each marked class, (n, 2) of its pixels."""
     served: int = 0
+    looked_pixels: int = 0
 
     def batch(self, rows: np.ndarray, *, training: bool = False) -> Batch:
         random = np.random.default_rng(int(torch.randint(2**62, ())))
         self.served += 1
-        if self.served > STEPS_BEFORE_LOOKING and rows[0] in self.spots:
+        # Looking over whole images gets no more pixels than the crops do, however large the images are.
+        if self.looked_pixels < (self.served - STEPS_BEFORE_LOOKING) * len(rows) * SIDE**2 and rows[0] in self.spots:
             self._look(rows[0])
         pictures, labels, places = zip(*(self._crop(row, random) for row in rows.tolist()), strict=True)
         images, marks = (self.on_device(np.stack(crops)) for crops in (pictures, places))
@@ -59,6 +61,7 @@ class Crops(Examples):
     def _look(self, row: int) -> None:
         heat = self.branch.eval().heat(planes(self.on_device(self.images[row][None])))[0]
         self.branch.train()
+        self.looked_pixels += self.images[row][..., 0].size
         self.spots[row] = self._peaks(row, heat)
 
     def _peaks(self, row: int, heat: Tensor) -> np.ndarray:

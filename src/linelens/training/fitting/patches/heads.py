@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from linelens.core.targets import Target, score_slices
 from linelens.networks.heat import against_good
@@ -20,6 +21,8 @@ SCENE_VARIANCE = 10.0
 """The variance that a scene head's answers are expected to have, before any label is seen."""
 NEVER = -8.0
 """The logit of a class that a fold has no example of."""
+NO_CELL = -1e4
+"""The heat beyond the edge of a batch's smaller images."""
 TRUST_SPREAD, LEAN_SPREAD = 0.3, 3.0
 """How far from equal weights, and from no offset, the held-out answers are expected to pull."""
 
@@ -89,26 +92,28 @@ def fit_cells(network: PatchNetwork, shots: list[Shot], truth: np.ndarray, seed:
     for place, shot in enumerate(shots):
         if shot.places is not None and (shot.places > 0).any():
             hints[place] = hints[place] - 1e3 * (shot.places <= 0)
+
+    def on_raw_features() -> dict[str, Tensor]:
+        """The head learns as if on standardised features."""
+        weight = head.get_parameter("0.weight") / spread
+        return {"0.weight": weight, "0.bias": head.get_parameter("0.bias") - (weight * mean).sum((1, 2, 3))}
+
     optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=0.1, fused=True)
     steps = int(np.clip(CELLS_SEEN / BATCH / np.mean([one.numel() for one in hints]), *STEPS))
     for step, picks in enumerate(random.choice(len(shots), (steps, BATCH), p=chances / chances.sum())):
         optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
-        maps = [shots[pick].features.fine[0].float().sub_(mean).div_(spread) for pick in picks]
+        weights = on_raw_features()
+        maps = [functional_call(head, weights, shots[pick].features.fine.float())[0] for pick in picks]
         places = [
             torch.full_like(own[0], UNKNOWN) if (known := shots[pick].places) is None else known
             for pick, own in zip(picks, maps, strict=True)
         ]
-        heat = head(_padded(maps, 0).contiguous(memory_format=torch.channels_last)) * network.defects
-        labels, guides = (
-            torch.from_numpy(truth[picks]).to(device),
-            _padded([hints[pick].float() for pick in picks], -1e4),
-        )
+        heat, labels = _padded(maps, NO_CELL) * network.defects, torch.from_numpy(truth[picks]).to(device)
+        guides = _padded([hints[pick].float() for pick in picks], NO_CELL)
         optimiser.zero_grad()
         cell_loss(heat, labels, _padded(places, UNKNOWN), network.defects, guides).backward()
         optimiser.step()
-    with torch.no_grad():
-        weight, bias = head.get_parameter("0.weight"), head.get_parameter("0.bias")
-        bias.sub_((weight.div_(spread) * mean).sum((1, 2, 3)))
+    head.load_state_dict(on_raw_features(), strict=False)
 
 
 def _class_trust(opinions: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
