@@ -86,11 +86,16 @@ spots (uint8[B, H, W, 1] image) => (float[B, 3] scores, float[B, 5] signals, flo
 """
 
 
-def write_spot_model(path, size_hw=(96, 128), **changes):
-    """A model with findings, for images around 160: a mark darker than 110 is a `pit`, and one over 210 an anomaly."""
-    model = onnx.parser.parse_model(SPOT_GRAPH)
+def with_scale(graph):
+    """Serialised, with its `scale` under the name by which `adjust` finds it."""
+    model = onnx.parser.parse_model(graph)
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((), np.float32), ANOMALY_SCALE))
     next(node for node in model.graph.node if "scale" in node.input).input[1] = ANOMALY_SCALE
+    return model.SerializeToString()
+
+
+def write_spot_model(path, size_hw=(96, 128), **changes):
+    """A model with findings, for images around 160: a mark darker than 110 is a `pit`, and one over 210 an anomaly."""
     fields = {
         "network": "handmade",
         "targets": SPOT_TARGETS,
@@ -99,7 +104,7 @@ def write_spot_model(path, size_hw=(96, 128), **changes):
         "thresholds": Thresholds({"state": Band(0.1, 0.9)}, heat={"state": 8.0}),
         "outline_findings": True,
     }
-    Path(path).write_bytes(seal(model.SerializeToString(), Card(**fields | changes)))
+    Path(path).write_bytes(seal(with_scale(SPOT_GRAPH), Card(**fields | changes)))
     return Path(path)
 
 

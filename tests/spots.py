@@ -4,16 +4,13 @@ import zlib
 from pathlib import Path
 
 import cv2
-import numpy as np
-import onnx.numpy_helper
-import onnx.parser
-from handmade import picture
+from handmade import picture, with_scale
 
 from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.runtime.card import Card
 from linelens.runtime.checks import usual_checks
-from linelens.runtime.model_file import ANOMALY_SCALE, seal
+from linelens.runtime.model_file import seal
 
 SIZE_HW = (96, 128)
 GOOD_ONLY_GRAPH = """
@@ -38,13 +35,10 @@ glare (uint8[B, H, W, 1] image) => (float[B, 2] scores, float[B, 3] signals, flo
 
 def write_good_only_model(path, **changes):
     """Its one class is `ok`, and a mark over 210 is an anomaly."""
-    model = onnx.parser.parse_model(GOOD_ONLY_GRAPH)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((), np.float32), ANOMALY_SCALE))
-    next(node for node in model.graph.node if "scale" in node.input).input[1] = ANOMALY_SCALE
     targets = (Target("label", ("ok",), good=("ok",)),)
     fields = {"network": "handmade", "targets": targets, "view": View(size_hw=SIZE_HW, source_hw=SIZE_HW)}
     fields["checks"] = usual_checks(targets, "signals", {"anomaly": 2})
-    Path(path).write_bytes(seal(model.SerializeToString(), Card(**fields | changes)))
+    Path(path).write_bytes(seal(with_scale(GOOD_ONLY_GRAPH), Card(**fields | changes)))
     return Path(path)
 
 

@@ -1,4 +1,5 @@
 import cv2
+import numpy as np
 import pytest
 from handmade import SPOT_TARGETS, picture, write_spot_model
 from msgspec.structs import replace
@@ -7,6 +8,7 @@ import linelens
 from linelens.core.errors import ModelFileError, SettingsError
 from linelens.runtime.allowance import parse_allow
 from linelens.runtime.model_file import graph_of, seal, with_anomaly_threshold
+from linelens.runtime.regions import regions_of_peaks
 
 PITS = [(20, 20), (60, 24), (100, 60), (30, 70)]
 
@@ -36,6 +38,39 @@ def test_each_mark_is_a_finding_with_its_place_and_size(tmp_path):
     assert (scratch.label, scratch.length) == ("pit", pytest.approx(25, abs=1))
     assert model.rows.record(result)["findings"][0].keys() == {"label", "score", "box_xyxy", "area", "length"}
     assert model.rows.csv(result).endswith(",2\n")
+
+
+def regions(heat):
+    return sorted((kind, one.box_xyxy) for kind, one in regions_of_peaks(heat.astype(np.float32), (0, 0, 160, 160)))
+
+
+def test_defects_of_two_classes_that_touch_stay_apart():
+    heat = np.full((2, 20, 20), -6.0)
+    heat[0, 4:8, 2:6], heat[1, 4:8, 6:10] = 6, 6
+    assert regions(heat) == [(0, (16, 32, 48, 64)), (1, (48, 32, 80, 64))]
+
+
+def test_a_scratch_that_fades_in_its_middle_stays_whole():
+    heat = np.full((1, 20, 20), -6.0)
+    heat[0, 9:12, 2:18], heat[0, 9:12, 9:11] = 12, 0.5
+    ((_, (left, _, right, _)),) = regions(heat)
+    assert left <= 16 and right >= 144
+
+
+def test_a_faint_defect_is_measured_beyond_its_tip():
+    heat = np.full((1, 20, 20), -6.0)
+    heat[0, 8:11, 8:11], heat[0, 9, 9] = -1, 0.2
+    ((_, (left, _, right, _)),) = regions(heat)
+    assert 18 <= right - left <= 28
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_place_above_zero_lies_in_a_finding_and_a_stopped_part_has_one(seed):
+    heat = np.random.default_rng(seed).normal(-3, 2, (1, 20, 20))
+    boxes = [box for _, box in regions(heat)]
+    for y, x in 8 * np.argwhere(heat[0] > 0) + 4:
+        assert any(left <= x <= right and top <= y <= bottom for left, top, right, bottom in boxes)
+    assert len(regions(heat - 50)) == len(regions(0 * heat - 1)) == 1
 
 
 def test_an_anomaly_is_a_reject_that_says_where(tmp_path):

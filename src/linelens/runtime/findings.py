@@ -9,8 +9,9 @@ from linelens.core.targets import score_slices
 from linelens.frames.opencv import opencv
 from linelens.runtime.allowance import reconsider
 from linelens.runtime.card import Band, Card
-from linelens.runtime.regions import Box, Region, overlap, regions_above, traced
+from linelens.runtime.regions import Box, Region, overlap, regions_above, regions_of_peaks
 from linelens.runtime.result import ANOMALY, Finding, Result
+from linelens.runtime.tracing import traced
 from linelens.runtime.verdicts import Judge
 
 SAW_DEFECT = 0.5
@@ -71,19 +72,12 @@ class Finder:
     def _from_heat(
         self, heat: np.ndarray, labels: list[str], likeliest: int, crop: Box, pixels: np.ndarray
     ) -> list[Finding]:
-        """From the heat (D, h, w) of the defect classes. Each region takes the class with most evidence in it."""
-        strongest = heat.max(0)
-        peak = float(strongest.max())
-        # The part was stopped, so it has a worst place even if no cell is above zero.
-        level = 0.0 if peak > 0 else (peak + float(np.median(strongest))) / 2 + (peak - strongest.mean()) / 4
-        regions, findings = regions_above(strongest, level, crop), []
-        for region in regions:
-            label = labels[likeliest]
-            if len(labels) > 1 and (len(regions) > 1 or heat[likeliest].max() <= 0 < peak):
-                left, top, right, bottom = _cells_of(region.box_xyxy, crop, strongest.shape)
-                label = labels[int(np.maximum(heat[:, top:bottom, left:right] - level, 0).sum((1, 2)).argmax())]
-            score = 1 / (1 + math.exp(-max(region.peak, 0)))
-            findings += self._findings(label, score, region, pixels, crop[2] / strongest.shape[1])
+        """From the heat (D, h, w) of the defect classes. A lone finding takes the image's class, if that shows."""
+        regions, findings = regions_of_peaks(heat, crop), []
+        for kind, region in regions:
+            has_own_class = len(regions) > 1 or heat[likeliest].max() <= 0 < region.peak
+            label, score = labels[kind if has_own_class else likeliest], 1 / (1 + math.exp(-max(region.peak, 0)))
+            findings += self._findings(label, score, region, pixels, crop[2] / heat.shape[2])
         return _distinct(findings)
 
     def _from_windows(
