@@ -31,7 +31,6 @@ def test_a_win_within_one_group_is_no_evidence():
 
 
 def test_auto_lists_its_candidates_and_ships_the_patch_model_on_thin_evidence(parts, tmp_path):
-    """Downloads the weights of both sizes of MobileNetV3, once."""
     model = linelens.train(parts, tmp_path / "part.onnx", good="ok", targets="state", steps=40, threads=1)
     results = model.card.results
     assert [(row["candidate"].split()[0], row["chosen"]) for row in results["candidates"]] == [
@@ -39,7 +38,6 @@ def test_auto_lists_its_candidates_and_ships_the_patch_model_on_thin_evidence(pa
         ("compact", ""),
     ]
     assert results["candidates"][0]["latency ms"] > 0
-    assert [row["features"] for row in results["resolutions"]] == ["large 128x128", "small 128x128"]
     assert "its twins" in results["agreement"] and "disagree" not in results["agreement"]
     assert model.card.weights_licence == "apache-2.0"
     assert [model.predict(part(500, spot=spot)).outputs["state"] for spot in (False, True)] == ["ok", "spot"]

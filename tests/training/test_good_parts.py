@@ -103,6 +103,13 @@ def test_images_of_mixed_shapes_keep_their_shape(tmp_path):
     assert model.predict(strip(99, 9, 9)).verdict != "fault"
 
 
+def test_auto_measures_both_bodies_on_good_parts_alone(folder, tmp_path):
+    """Downloads the weights of both sizes of MobileNetV3, once."""
+    model = linelens.train(folder / "good", tmp_path / "part.onnx", all_good=True, threads=1, report=False)
+    assert [row["features"] for row in model.card.results["resolutions"]] == ["large 128x128", "small 128x128"]
+    assert "8-fold" in model.card.results["evaluation"]["basis"]
+
+
 def test_a_model_that_cannot_tell_good_from_bad_says_so_first(tmp_path):
     for name, seeds in (("ok", range(30)), ("bad", range(30, 60))):
         write(tmp_path / "parts" / name, map(part, seeds))

@@ -57,6 +57,11 @@ def is_mixed(targets: Sequence[Target]) -> bool:
     return len({target.is_class for target in targets}) == 2
 
 
+def has_nothing_to_name(targets: Sequence[Target]) -> bool:
+    """Whether every image has the same label, as with good parts alone."""
+    return all(len(target.classes) == 1 for target in targets)
+
+
 def can_pass(targets: Sequence[Target]) -> bool:
     """Whether there is a rule for passing. Limits alone are one only when there are no classes."""
     if any(target.is_class for target in targets):

@@ -9,7 +9,7 @@ from msgspec import structs
 from linelens.core.console import say
 from linelens.core.errors import SettingsError
 from linelens.core.layout import aligned
-from linelens.core.targets import score_slices
+from linelens.core.targets import has_nothing_to_name, score_slices
 from linelens.networks.patches.body import SOURCES, sizes_at_hand
 from linelens.networks.registry import family_of
 from linelens.training.calibrating.latency import latency_ms
@@ -57,7 +57,7 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
         plan, structs.replace(settings, model="patches", tune=settings.tune and not values)
     )
     needed: list[Candidate] = [reference] if reference else []
-    if reference and all(len(target.classes) == 1 for target in targets):
+    if reference and has_nothing_to_name(targets):
         return needed, [], table
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
     pretrained = _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
@@ -65,7 +65,7 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
     if reference and not plan.dataset.is_still.all() and reference.seconds_to_look() > run.seconds_left / 10:
         return compact, pretrained, []
     if values:
-        return needed + pretrained + compact, [], table
+        return pretrained + needed, compact, table
     if plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS and not settings.size:
         needed += _variants(plan, settings, "scouts")[:1]
     return (needed, compact, table) if needed else (compact, [], table)

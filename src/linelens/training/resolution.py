@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from msgspec import structs
 
+from linelens.core.targets import has_nothing_to_name
 from linelens.data.pixels import load_pixels
 from linelens.frames.resize import resize
 from linelens.networks.patches.body import Size, sizes_at_hand
@@ -26,10 +27,12 @@ class Rung(NamedTuple):
     """The input has at most as many pixels as a square of this side."""
 
 
-RUNGS = Rung("large", 384), Rung("large", 256), Rung("small", 320)
-"""The reference, then ever faster ones."""
-LABELLED_RUNGS = *RUNGS[:2], Rung("large", 576)
-"""With enough real defects. Naming them takes the large body, and only they can show that more pixels are needed."""
+LARGE = Rung("large", 384), Rung("large", 256)
+"""The reference, and a faster one."""
+SMALL = Rung("small", 320)
+"""Its memory is nearly as good, but its heads are not. With labels to learn, it is only a last resort."""
+FINER = Rung("large", 576)
+"""Tried on real defects only: synthetic ones always ask for more pixels."""
 REMEMBERED, GOOD, BAD = 80, 60, 80
 """The images that each rung sees."""
 ENOUGH_DEFECTS = 20
@@ -78,7 +81,8 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     )
     bad = random.permutation(np.flatnonzero(~normal))[:BAD]
     real = len(np.unique(groups[bad])) >= ENOUGH_DEFECTS
-    candidates = (real and _candidates(plan, settings, LABELLED_RUNGS)) or _candidates(plan, settings, RUNGS)
+    wanted = (*LARGE, *[SMALL] * has_nothing_to_name(plan.dataset.targets), *[FINER] * real)
+    candidates = _candidates(plan, settings, wanted) or _candidates(plan, settings, (SMALL,))
     if len(candidates) < 2 or not (len(known) and len(good)):
         return next(iter(candidates.values()), None), []
 
@@ -95,7 +99,7 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     is_easy = min(own.shares.sum() for (own,) in measured) < EASY
     allowed = [place for place, rung in enumerate(rungs) if is_easy or rung.side >= rungs[0].side]
     places = acceptable([measured[place] for place in allowed], groups[bad], LIKELY if is_easy else math.inf)
-    chosen = max((rungs[allowed[place]] for place in places), key=(LABELLED_RUNGS[-1], *RUNGS).index)
+    chosen = max((rungs[allowed[place]] for place in places), key=(FINER, *LARGE, SMALL).index)
     figure = "AUROC on " + ("defects" if real else "synthetic flaws")
     rows = [
         {

@@ -14,7 +14,7 @@ from msgspec import structs
 from torch import Tensor, nn
 
 from linelens.core.console import say
-from linelens.core.targets import Target
+from linelens.core.targets import Target, has_nothing_to_name
 from linelens.data.pixels import load_masks, load_pixels
 from linelens.frames.resize import reduce
 from linelens.frames.view import View
@@ -148,7 +148,7 @@ class Candidate:
     def freedoms(self) -> augment.Freedoms:
         if self.settings.augment in ("none", "weld-paper"):
             return augment.Freedoms(*[False] * 5)
-        if all(len(target.classes) == 1 for target in self.targets):
+        if has_nothing_to_name(self.targets):
             # With no label to measure by, a part that lies the other way round may well be a defect.
             return augment.Freedoms(mirror=False, flip=False, transpose=False)
         freedoms = find_freedoms(self.examples)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linelens.core.errors import SettingsError
-from linelens.core.targets import Target, can_pass
+from linelens.core.targets import Target, can_pass, has_nothing_to_name
 from linelens.data.dataset import Dataset
 from linelens.data.splits import folds, hold_out
 from linelens.evaluation.answers import any_bad, breaks_rule
@@ -101,7 +101,7 @@ def folds_of(dataset: Dataset, settings: Settings) -> list[Fold]:
     if held.any():
         return [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
     few = len(np.unique(dataset.groups)) < FEW_GROUPS and len(np.unique(dataset.parts)) < FEW_PARTS
-    one_class = settings.model in ("auto", "patches") and all(len(one.classes) == 1 for one in dataset.targets)
-    count = settings.folds if (settings.folds or 0) > 1 else MEMORY_FOLDS if one_class else 5 if few else 3
+    memory_alone = settings.model in ("auto", "patches") and has_nothing_to_name(dataset.targets)
+    count = settings.folds if (settings.folds or 0) > 1 else MEMORY_FOLDS if memory_alone else 5 if few else 3
     numbers = folds(dataset, count or 0, seed)
     return [Fold(np.flatnonzero(numbers != fold), np.flatnonzero(numbers == fold)) for fold in np.unique(numbers)]

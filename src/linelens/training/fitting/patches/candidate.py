@@ -134,9 +134,13 @@ class PatchCandidate(Candidate):
             times.append(time.monotonic() - began)
         return min(times) * sum(len(fold.held) for fold in self.plan.folds)
 
+    def seconds_for(self, steps: int) -> float:
+        """With the bank, which holds most images twice, and the judging of the held-out rows."""
+        return super().seconds_for(steps) + 4 * self.seconds_to_look()
+
     def within(self, seconds: float) -> Candidate:
         """A branch that is barely tuned would slow every image, and point at nothing."""
-        if self.settings.steps or self.seconds_for(2 * FEWEST_STEPS) <= seconds:
+        if not self._untrained.branch or self.settings.steps or self.seconds_for(2 * FEWEST_STEPS) <= seconds:
             return self
         say("There is no time to tune the patch model on crops. It may do better with more --minutes.")
         return replace(self, settings=structs.replace(self.settings, tune=False))
