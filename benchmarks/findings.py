@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from measure import machine, show_ratios, side_by_side
+from peers import detector_calls
 
 import linelens
 
@@ -70,7 +71,8 @@ def boards(folder: Path, out: Path) -> None:
     found = linelens.evaluate(model, folder).scores.findings
     image = model.read(next((folder / "test").rglob("*.png"), None) or next((folder / "test").rglob("*.jpg"))).pixels
     print(f"pcb: class and box {found.class_and_box}")
-    print(f"  {side_by_side({'': lambda: model.predict(image)})['']:.1f} ms at {model.card.view.size_hw}")
+    calls = {"linelens": lambda: model.predict(image)} | detector_calls()
+    show_ratios(f"predict at {model.card.view.size_hw}", side_by_side(calls, 6))
 
 
 def main() -> None:

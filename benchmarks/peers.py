@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from measure import side_by_side
@@ -68,31 +69,27 @@ def peer_calls(
     return {name: lambda call=open_with(path): call(pixels) for name, open_with in RUNTIMES.items()}  # noqa: B008
 
 
+def _calls_of(name: str, build: Callable[[], Any], side: int) -> dict[str, Callable[[], object]]:
+    """An untrained network's call on one colour image, by runtime."""
+    import torch
+
+    pixels = np.random.default_rng(0).random((1, 3, side, side), np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        path, example = Path(folder, "peer.onnx"), (torch.from_numpy(pixels),)
+        torch.onnx.export(build().eval(), example, path, input_names=["image"], external_data=False, verbose=False)
+        return {f"{name}, {runtime}": partial(open_with(path), pixels) for runtime, open_with in RUNTIMES.items()}
+
+
 def patchcore_calls(good_images: int) -> dict[str, Callable[[], object]]:
-    """PatchCore's work for one 256x256 image, by runtime: WideResNet-50, and a memory of 1% of the patches."""
-    remembered = round(good_images * 32 * 32 / 100)
-    path = Path(tempfile.gettempdir(), "linelens-peers", f"patchcore-{remembered}.onnx")
-    if not path.exists():
-        import timm
-        import torch
-        from torch.nn.functional import avg_pool2d, interpolate
+    from peer_networks import PatchCore
 
-        class PatchCore(torch.nn.Module):
-            def __init__(self) -> None:
-                super().__init__()
-                self.body = timm.create_model("wide_resnet50_2", features_only=True, out_indices=(2, 3))
-                self.memory = torch.nn.Conv2d(512 + 1024, remembered, 1)
+    return _calls_of("PatchCore", partial(PatchCore, remembered=round(good_images * 32 * 32 / 100)), 256)
 
-            def forward(self, image: torch.Tensor) -> torch.Tensor:
-                fine, coarse = (avg_pool2d(maps, 3, 1, 1) for maps in self.body(image))
-                patches = torch.cat([fine, interpolate(coarse, scale_factor=2)], 1)
-                return (patches.square().sum(1) + self.memory(patches).amin(1)).amax((1, 2))
 
-        path.parent.mkdir(exist_ok=True)
-        example = (torch.zeros(1, 3, 256, 256),)
-        torch.onnx.export(PatchCore().eval(), example, path, input_names=["image"], external_data=False, verbose=False)
-    pixels = np.random.default_rng(0).random((1, 3, 256, 256), np.float32)
-    return {f"PatchCore, {name}": partial(open_with(path), pixels) for name, open_with in RUNTIMES.items()}
+def detector_calls() -> dict[str, Callable[[], object]]:
+    from peer_networks import NanoDetector
+
+    return _calls_of("nano detector", NanoDetector, 640)
 
 
 def best_runtime(timm_name: str, size_hw: tuple[int, int], channels: int) -> tuple[str, Callable[[], Call]]:
