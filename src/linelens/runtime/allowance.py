@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from linelens.core.errors import SettingsError, did_you_mean
 from linelens.core.targets import Target, score_slices
@@ -13,6 +13,8 @@ from linelens.runtime.verdicts import Judge
 KEYS = ("count", "length", "area")
 OTHER_RISK = 0.1
 """A sure defect of one class still leaves its neighbours some probability."""
+GUESSED = 0.5
+"""The score of a finding that is only the likeliest place in a map that shows no defect."""
 DOUBT_SHARE, DOUBT_PIXELS = 0.1, 3.0
 """A length is known to within the larger of these."""
 
@@ -48,6 +50,7 @@ def rescaled_allow(card: Card, mm_per_pixel: float | None) -> dict[str, dict[str
 def _objections(label: str, findings: list[Finding], card: Card) -> Iterable[tuple[Verdict, str]]:
     limits, pixel = card.allow[label], card.mm_per_pixel or 1.0
     unit = "mm" if card.mm_per_pixel else "pixels"
+    findings = [finding for finding in findings if finding.score > GUESSED]
     if len(findings) > limits.get("count", math.inf):
         yield "reject", f"{len(findings)} of {label}, over the {limits['count']:g} allowed"
     for finding in findings:
@@ -63,11 +66,18 @@ def _objections(label: str, findings: list[Finding], card: Card) -> Iterable[tup
                 yield "reject" if clear else "review", f"{label} of {size:g} {words}, {how} the {limits[key]:g} allowed"
 
 
-def _other_risk(result: Result, card: Card, target: Target) -> float:
-    """The risk of the defect classes that have no rule."""
+def _suspects_others(result: Result, card: Card, target: Target, found: Collection[str]) -> bool:
+    """Whether the defect classes that have no finding would stop the part, if those `found` were ruled out."""
     span = score_slices(card.targets)[card.targets.index(target)]
-    chances = zip(target.classes, result.scores[span], strict=True)
-    return sum(chance for label, chance in chances if label not in target.good and label not in card.allow)
+    rest = {label: one for label, one in zip(target.classes, result.scores[span], strict=True) if label not in found}
+    risk = sum(chance for label, chance in rest.items() if label not in target.good)
+    return risk >= max(card.thresholds.bands.get(target.name, Band()).pass_below * sum(rest.values()), OTHER_RISK)
+
+
+def _is_covered(finding: Finding, card: Card) -> bool:
+    """Whether its class can be believed: it shows in the map, and is no longer than those that training saw."""
+    longest = card.thresholds.reach.get(finding.label, (math.inf, math.inf))[1]
+    return finding.score > GUESSED and finding.length <= longest * (card.mm_per_pixel or 1.0)
 
 
 def reconsider(result: Result, card: Card, judge: Judge) -> Result:
@@ -78,12 +88,7 @@ def reconsider(result: Result, card: Card, judge: Judge) -> Result:
     excused = []
     for target in card.targets:
         found = by_label.keys() & set(target.classes)
-        band = card.thresholds.bands.get(target.name, Band())
-        if (
-            found
-            and found <= card.allow.keys()
-            and _other_risk(result, card, target) < max(band.pass_below, OTHER_RISK)
-        ):
+        if found and found <= card.allow.keys() and not _suspects_others(result, card, target, found):
             excused += [check for check in card.checks if check.name == "class" and check.target == target.name]
     if not excused:
         return result
@@ -93,6 +98,8 @@ def reconsider(result: Result, card: Card, judge: Judge) -> Result:
     objections = [one for label in by_label if label in card.allow for one in _objections(label, by_label[label], card)]
     if rejects := [reason for verdict, reason in objections if verdict == "reject"]:
         result.verdict, result.reason, result.check = "reject", rejects[0], "allow"
+        return result
+    if not all(_is_covered(finding, card) for finding in result.findings if finding.label in card.allow):
         return result
     again = judge(result.scores, result.file, result.frame, result.time_s, excused)
     again.findings = result.findings
