@@ -96,6 +96,27 @@ def test_the_cost_of_a_rule_is_measured_on_data(tmp_path, capsys):
     assert tmp_path.name.encode() not in (tmp_path / "a.onnx").read_bytes()
 
 
+def test_other_defects_that_a_rule_lets_pass_are_a_warning(tmp_path, capsys):
+    data = spot_folders(tmp_path / "d", ok=[160, 150], pit=[40, 50], crack=[60])
+    plain = linelens.load(write_spot_model(tmp_path / "m.onnx"))
+    path = write_spot_model(tmp_path / "m.onnx", held_out=held_out_scores(plain.card, linelens.evaluate(plain, data)))
+    new = adjust(path, tmp_path / "a.onnx", note="spec", allow="pit:count=1")
+    assert "let through 1 labelled with another kind" in " ".join(capsys.readouterr().err.split())
+    parts = linelens.evaluate(new, data).as_dict()["parts"]
+    assert (parts["allowed"], parts["allowed_by_mistake"]) == (3, 1)
+    assert new.card.results["evaluation"]["parts"] == parts
+
+
+def test_the_cost_of_a_rule_leaves_a_doubtful_finding_stopped_as_the_file_does(tmp_path):
+    data = spot_folders(tmp_path / "d", ok=[160], pit=[40, 115])
+    plain = linelens.load(write_spot_model(tmp_path / "m.onnx"))
+    path = write_spot_model(tmp_path / "m.onnx", held_out=held_out_scores(plain.card, linelens.evaluate(plain, data)))
+    new = adjust(path, tmp_path / "a.onnx", note="spec", allow="pit:count=1")
+    parts = linelens.evaluate(new, data).as_dict()["parts"]
+    assert (parts["bad"]["pass"], parts["bad"]["review"]) == (1, 1)
+    assert new.card.results["evaluation"]["parts"] == parts
+
+
 def test_a_limit_on_a_value_that_had_none_is_checked(tmp_path):
     model = adjust(write_model(tmp_path / "m.onnx"), tmp_path / "a.onnx", note="drawing", limit="level=150:170")
     assert [model.predict(picture(level)).verdict for level in (160, 168, 180)] == ["pass", "review", "reject"]

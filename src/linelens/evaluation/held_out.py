@@ -3,6 +3,7 @@
 import base64
 import io
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,18 @@ class HeldOut:
     finding_labels: np.ndarray
     finding_sizes: np.ndarray
     """(F, 2): area and length, in source pixels."""
+    finding_scores: np.ndarray
+    classes: np.ndarray
+    """(N, T): the index of a class label, which lies beyond the card's classes if it has none such. NaN if unknown."""
 
     @classmethod
     def of(cls, card: Card) -> "HeldOut":
         with np.load(io.BytesIO(base64.b64decode(card.held_out["npz"])), allow_pickle=False) as arrays:
-            return cls(**arrays)
+            if_missing = {
+                "finding_scores": np.ones(len(arrays["finding_parts"])),
+                "classes": np.full(arrays["truth"].shape[:2], np.nan),
+            }
+            return cls(**if_missing | dict(arrays))
 
     def stored(self, basis: str) -> dict[str, Any]:
         file = io.BytesIO()
@@ -66,16 +74,16 @@ class HeldOut:
         """The verdicts that the card gives these parts, by the runtime's own checks."""
         judge, unit = Judge(card), card.mm_per_pixel or 1.0
         findings: list[list[Finding]] = [[] for _ in self.rows]
-        columns = (self.finding_parts.tolist(), self.finding_labels.tolist(), self.finding_sizes.tolist())
-        for part, label, (area, length) in zip(*columns, strict=True):
-            findings[part].append(Finding(label, 1.0, (0, 0, 0, 0), area * unit * unit, length * unit))
+        columns = (self.finding_parts, self.finding_labels, self.finding_scores, self.finding_sizes)
+        for part, label, score, (area, length) in zip(*(column.tolist() for column in columns), strict=True):
+            findings[part].append(Finding(label, score, (0, 0, 0, 0), area * unit * unit, length * unit))
         results = []
         for part, row in enumerate(self.rows.tolist()):
             if self.frames[part] == 1:
                 results.append(_judged(card, judge, row, findings[part]))
             else:
                 results.append(_judged_video(card, judge, row, findings[part], self.extremes[part]))
-        return Answers(card.targets, results, self.truth[..., 0], self.is_bad(card), self.groups, self.frames)
+        return Answers(card.targets, results, self.classes, self.is_bad(card), self.groups, self.frames)
 
 
 def _judged(card: Card, judge: Judge, row: list[float], findings: list[Finding]) -> Result:
@@ -140,7 +148,9 @@ def held_out_scores(card: Card, evaluation: Scored) -> dict[str, Any]:
         [breaks_rule(t, own) if t.is_class else own for t, own in zip(images.targets, images.truth.T, strict=True)], 1
     )
     faults = images.verdicts == "fault"
-    parts = [rows for rows in frames_by_part(images, evaluation.dataset.parts) if not faults[rows].any()]
+    every = frames_by_part(images, evaluation.dataset.parts)
+    judged = [not faults[rows].any() for rows in every]
+    parts = list(compress(every, judged))
     if not parts:
         return {}
     is_class = np.array([target.is_class for target in card.targets])
@@ -163,4 +173,6 @@ def held_out_scores(card: Card, evaluation: Scored) -> dict[str, Any]:
         finding_parts=np.array([part for part, _ in findings], np.int64),
         finding_labels=np.array([finding.label for _, finding in findings], str),
         finding_sizes=np.array([(f.area / unit**2, f.length / unit) for _, f in findings]).reshape(-1, 2),
+        finding_scores=np.array([finding.score for _, finding in findings]),
+        classes=np.where(is_class, evaluation.parts.truth[judged], np.nan),
     ).stored(evaluation.basis)

@@ -75,6 +75,8 @@ class Parts(Struct):
     good_sent_to_review: Rate
     allowed: int = 0
     """The escapes whose defects were found, and passed by an `allow` rule."""
+    allowed_by_mistake: int = 0
+    """Those of them whose label is a defect class of which nothing was found."""
 
 
 class Matches(Struct):

@@ -186,6 +186,7 @@ def count_verdicts(parts: Answers) -> Parts:
         )
 
     is_video = parts.frames > 1
+    allowed = parts.take(bad & (verdicts == "pass") & np.array([one.check == "allow" for one in parts.results], bool))
     return Parts(
         unit="image" if not is_video.any() else "video" if is_video.all() else "file",
         good=_counts(verdicts[good]),
@@ -194,5 +195,15 @@ def count_verdicts(parts: Answers) -> Parts:
         escapes=rate("pass", bad),
         false_rejects=rate("reject", good),
         good_sent_to_review=rate("review", good),
-        allowed=sum(one.verdict == "pass" and one.check == "allow" for one in parts.take(bad).results),
+        allowed=len(allowed.results),
+        allowed_by_mistake=sum(_is_misnamed(allowed, row) for row in range(len(allowed.results))),
+    )
+
+
+def _is_misnamed(parts: Answers, row: int) -> bool:
+    found = {finding.label for finding in parts.results[row].findings}
+    return bool(found) and any(
+        code not in [place for place, label in enumerate(target.classes) if label in found or label in target.good]
+        for target, code in zip(parts.targets, parts.truth[row].tolist(), strict=True)
+        if target.good and not math.isnan(code)
     )

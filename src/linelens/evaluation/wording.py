@@ -43,6 +43,8 @@ def verdicts_in_words(card: Card, parts: Parts | None) -> list[str]:
         return [*lines, good, unmeasured, *_low_yield(parts)]
     if parts.allowed:
         bad += f" Of those that passed, {parts.allowed:,} had only findings that an --allow rule accepts."
+    if parts.allowed_by_mistake:
+        bad += f" Warning: the rule let through {parts.allowed_by_mistake:,} labelled with another kind of defect."
     return [*lines, bad, good, *(_low_yield(parts) if passes else [])]
 
 
