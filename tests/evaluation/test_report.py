@@ -106,6 +106,14 @@ def test_a_good_class_of_another_name_is_asked_about(cli, tmp_path):
         linelens.evaluate(path, data, good="pit")
 
 
+def test_a_second_folder_of_good_parts_is_asked_about(tmp_path):
+    path, data = write_spot_model(tmp_path / "m.onnx"), spot_folders(tmp_path / "d", ok=[160], Good=[150], pit=[40])
+    with pytest.raises(LinelensError, match="say --good Good"):
+        linelens.evaluate(path, data)
+    assert linelens.evaluate(path, data, good="Good").scores.parts.false_rejects.out_of == 2
+    assert linelens.evaluate(path, data, good="ok").scores.parts.escapes.out_of == 2
+
+
 @pytest.mark.parametrize(
     ("target", "value", "shown"),
     [

@@ -11,11 +11,12 @@ from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath
 from linelens.core.layout import counted
 from linelens.core.targets import can_pass
+from linelens.core.text import name_key
 from linelens.core.threads import ordered_map
 from linelens.data.audit import audit
 from linelens.data.dataset import Dataset
 from linelens.data.duplicates import exact_pairs, joined
-from linelens.data.listing import some
+from linelens.data.listing import OK, some
 from linelens.data.pixels import iter_batches, map_frames
 from linelens.data.read import read_dataset
 from linelens.evaluation.against import compared
@@ -151,4 +152,10 @@ def _require_good_class(card: Card, dataset: Dataset, *, answered: bool) -> None
                 f"The model's good class is {some(own.good)}, but {dataset.source} has none. It has "
                 f"{some(unknown, 20)}, which the model does not know. Which are the good parts? Name their class with "
                 f"--good NAME. If all are defects, say --good {own.good[0]}."
+            )
+        doubted = [name for name in unknown if name not in target.good and name_key(name) in (OK, "good")]
+        if doubted and not answered:
+            raise DataError(
+                f"{dataset.source} has the class {doubted[0]}, which the model does not know. If those are good parts, "
+                f"say --good {doubted[0]}. If they are defects, say --good {own.good[0]}."
             )
