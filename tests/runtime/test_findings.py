@@ -40,6 +40,19 @@ def test_each_mark_is_a_finding_with_its_place_and_size(tmp_path):
     assert model.rows.csv(result).endswith(",2\n")
 
 
+def test_a_scratch_is_measured_whole_where_its_depth_varies(tmp_path):
+    image = cv2.line(marked(), (30, 48), (89, 48), 105, 2)
+    (scratch,) = load(tmp_path).predict(cv2.line(image, (50, 48), (60, 48), 0, 2)).findings
+    assert scratch.length == pytest.approx(62, abs=3)
+
+
+def test_faint_pits_beside_a_deep_one_are_counted(tmp_path):
+    image = marked()
+    for x, level in ((36, 0), (48, 100), (60, 100), (72, 100)):
+        cv2.circle(image, (x, 44), 3, level, -1)
+    assert load(tmp_path, "pit:count=3").predict(image).reason.startswith("4 of pit")
+
+
 def regions(heat):
     return sorted((kind, one.box_xyxy) for kind, one in regions_of_peaks(heat.astype(np.float32), (0, 0, 160, 160)))
 

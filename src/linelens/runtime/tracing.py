@@ -8,7 +8,9 @@ from linelens.runtime.regions import Region, blobs, measured, overlap
 
 LEAST_CONTRAST = 5.0
 """A mark can be traced if it stands this many deviations above the grain around it."""
-TRACED_SIDE, GROUND_SIDE = 512, 63
+FAINTEST = 3.5
+"""A mark is followed down to this many deviations."""
+TRACED_SIDE, GROUND_SIDE, RIM = 512, 63, 2
 
 
 def _ground(grey: np.ndarray, side: int) -> np.ndarray:
@@ -16,6 +18,14 @@ def _ground(grey: np.ndarray, side: int) -> np.ndarray:
     cv2, (height, width) = opencv(), grey.shape
     samples = cv2.resize(grey, [2 * max(1, round(5 * length / side)) for length in (width, height)])
     return cv2.resize(cv2.medianBlur(cv2.resize(samples, None, fx=0.5, fy=0.5), 5), (width, height))
+
+
+def _trimmed(relief: np.ndarray, outline: np.ndarray, window: tuple[slice, slice]) -> tuple[np.ndarray, int]:
+    """A blob without its blurred rim, as an outline and an area. One whose faint part is more than a rim stays whole."""
+    (_, own, edge), *others = blobs(relief > 0.4 * relief.max())
+    if others or np.subtract(relief.shape, own.shape).max() > 2 * RIM:
+        return outline, int(np.count_nonzero(relief))
+    return edge + np.array([window[1].start, window[0].start], np.int32), int(np.count_nonzero(own))
 
 
 def traced(region: Region, pixels: np.ndarray, cell: float, glow: float, *, apart: bool = True) -> list[Region]:
@@ -51,9 +61,9 @@ def traced(region: Region, pixels: np.ndarray, cell: float, glow: float, *, apar
     if contrast < max(LEAST_CONTRAST * grain, 2 * (highest - lowest)):
         return [region]
     marks = [
-        (outline, int(np.count_nonzero(own)))
-        for window, own, outline in blobs(relief > max(0.4 * contrast, 2.5 * grain))
-        if (relief[window][own & in_core[window]] > 0.7 * contrast).any()
+        _trimmed(relief[window] * own, outline, window)
+        for window, own, outline in blobs(relief > max(min(0.4 * contrast, FAINTEST * grain), 2.5 * grain))
+        if (relief[window][own & in_core[window]] > min(0.7 * contrast, LEAST_CONTRAST * grain)).any()
     ]
     if not marks:
         return [region]
