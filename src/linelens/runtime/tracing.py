@@ -21,7 +21,7 @@ def _ground(grey: np.ndarray, side: int) -> np.ndarray:
 
 
 def _trimmed(relief: np.ndarray, outline: np.ndarray, window: tuple[slice, slice]) -> tuple[np.ndarray, int]:
-    """A blob without its blurred rim, as an outline and an area. One whose faint part is more than a rim stays whole."""
+    """The outline and area of a blob without its blurred rim. One whose faint part is more than a rim stays whole."""
     (_, own, edge), *others = blobs(relief > 0.4 * relief.max())
     if others or np.subtract(relief.shape, own.shape).max() > 2 * RIM:
         return outline, int(np.count_nonzero(relief))
