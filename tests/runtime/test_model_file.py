@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnx.parser
@@ -52,6 +53,20 @@ def test_a_format_1_model_gives_its_answers():
     assert good.outputs["radius_px"] == pytest.approx(14.826, abs=1e-3)
     assert model.card.results["evaluation"]["images"] == 120
     assert model.explain(part(77, 15, spot=True)).heat["state"].max() > 0
+
+
+def test_a_format_1_model_gives_the_verdicts_that_release_0_3_0_gave():
+    model = linelens.load(Path(__file__).parents[1] / "fixtures" / "model-1.onnx")
+
+    def verdict(number):
+        """As a spot fades in, over 20 images, and then again in less light."""
+        good, bad = (part(number, 10 + number % 12, spot) for spot in (False, True))
+        share, light = number % 20 / 19, 1 - number // 20 * 0.15
+        result = model.predict(cv2.addWeighted(good, (1 - share) * light, bad, share * light, 0))
+        return {"pass": "p", "reject": "x", "review": "?"}[result.verdict]
+
+    released = ["ppppppppppp????xxxxx", "pppppppppppx?x?xxxxx", "pppppppp???????xxxxx", "?" * 20]
+    assert "".join(map(verdict, range(80))) == "".join(released)
 
 
 def test_bad_images_are_faults_not_exceptions(model_path, tmp_path):
