@@ -21,10 +21,10 @@ from linelens.data.read import read_dataset
 ADDED = 5
 
 
-def trained(path: Path, files: list[Path], seed: int) -> linelens.Model:
+def trained(path: Path, files: list[Path], seed: int, tune: bool = True) -> linelens.Model:
     if not path.exists():
         rows = [{"file": str(file.absolute()), "label": file.parent.name} for file in files]
-        linelens.train(write_rows(path.with_suffix(".csv"), rows), path, good="good", seed=seed)
+        linelens.train(write_rows(path.with_suffix(".csv"), rows), path, good="good", seed=seed, tune=tune)
     return linelens.load(path, threads=1)
 
 
@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=["bottle", "screw"])
     parser.add_argument("--rows", nargs="+", default=["all", "twenty", "five", "speed"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--no-tune", action="store_true", help="leave out the tuned branch, which takes longest")
     args = parser.parse_args()
     print(machine())
     for name in args.sets:
@@ -72,7 +73,7 @@ def main() -> None:
             if "five" in args.rows:
                 kind = sorted({file.parent.name for file in test} - {"good"})[seed]
                 added = [file for file in test if file.parent.name == kind][::2][:ADDED]
-                more = trained(args.out / f"{name}-five-{seed}.onnx", good + added, seed)
+                more = trained(args.out / f"{name}-five-{seed}.onnx", good + added, seed, not args.no_tune)
                 others = [file for file in test if file.parent.name != kind]
                 print(f"{name}, other kinds than {kind}\n  with none: {figures(model, others)}")
                 print(f"  with {ADDED}: {figures(more, others)}", flush=True)

@@ -107,7 +107,6 @@ def test_auto_measures_both_bodies_on_good_parts_alone(folder, tmp_path):
     """Downloads the weights of both sizes of MobileNetV3, once."""
     model = linelens.train(folder / "good", tmp_path / "part.onnx", all_good=True, threads=1, report=False)
     assert [row["features"] for row in model.card.results["resolutions"]] == ["large 128x128", "small 128x128"]
-    assert "8-fold" in model.card.results["evaluation"]["basis"]
 
 
 def test_a_model_that_cannot_tell_good_from_bad_says_so_first(tmp_path):
@@ -137,6 +136,15 @@ def test_one_defect_does_not_spoil_a_model_of_good_parts(tmp_path):
     write(tmp_path / "parts" / "spot", [part(30, spot=True)])
     model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **SMALL, good="ok", tune=False)
     assert sum(model.predict(part(seed)).verdict == "pass" for seed in range(100, 140)) >= 34
+
+
+def test_a_few_defects_leave_the_anomaly_threshold_where_it_was(tmp_path):
+    good = write(tmp_path / "parts" / "ok", map(part, range(30)))
+    write(tmp_path / "parts" / "spot", (part(seed, spot=True) for seed in range(40, 45)))
+    alone = linelens.train(good, tmp_path / "alone.onnx", **SMALL, all_good=True)
+    beside = linelens.train(tmp_path / "parts", tmp_path / "beside.onnx", **SMALL, good="ok", tune=False)
+    scratched = cv2.line(part(100), (5, 5), (25, 12), 220, 1)
+    assert beside.predict(scratched).anomaly == pytest.approx(alone.predict(scratched).anomaly, rel=0.02)
 
 
 def test_a_rule_allows_its_own_class_and_not_a_stranger(tmp_path):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linelens.core.errors import SettingsError
-from linelens.core.targets import Target, can_pass, has_nothing_to_name
+from linelens.core.targets import Target, can_pass
 from linelens.data.dataset import Dataset
 from linelens.data.splits import folds, hold_out
 from linelens.evaluation.answers import any_bad, breaks_rule
@@ -17,8 +17,6 @@ MANY_GROUPS, MANY_PER_CLASS = 1000, 100
 """With fewer groups than these, one held-out set would say too little, and training could not spare it."""
 FEW_GROUPS, FEW_PARTS = 25, 500
 """Below both, five folds let each fit see more groups. With many parts, the time for each fit matters more."""
-MEMORY_FOLDS = 8
-"""From good parts alone a fit takes a second. A twin that has seen fewer of them would set too loose a threshold."""
 
 
 class Fold(NamedTuple):
@@ -101,7 +99,6 @@ def folds_of(dataset: Dataset, settings: Settings) -> list[Fold]:
     if held.any():
         return [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
     few = len(np.unique(dataset.groups)) < FEW_GROUPS and len(np.unique(dataset.parts)) < FEW_PARTS
-    memory_alone = settings.model in ("auto", "patches") and has_nothing_to_name(dataset.targets)
-    count = settings.folds if (settings.folds or 0) > 1 else MEMORY_FOLDS if memory_alone else 5 if few else 3
+    count = settings.folds if (settings.folds or 0) > 1 else 5 if few else 3
     numbers = folds(dataset, count or 0, seed)
     return [Fold(np.flatnonzero(numbers != fold), np.flatnonzero(numbers == fold)) for fold in np.unique(numbers)]

@@ -26,7 +26,7 @@ from linelens.training.fitting.patches.crops import Crops
 from linelens.training.fitting.patches.heads import fit_cells, fit_scene, fit_trust, settle_scene_heat
 from linelens.training.run import Run
 
-GATE_IMAGES = 12
+GATE_IMAGES, MEMORY_FOLDS = 12, 8
 FEWEST_STEPS = 300
 """With fewer, the branch would point at nothing. It gets these even if they overrun the time."""
 
@@ -83,12 +83,32 @@ class PatchCandidate(Candidate):
     def _banked(self) -> dict[int, Features]:
         return {shot.row: shot.features for shot in self._bank if not (shot.moved or shot.flipped)}
 
+    def _features(self, row: int) -> Features:
+        features = self._banked.get(row) or features_of(self._untrained, self.images[row])
+        return Features(*(maps.float() for maps in features))
+
+    def _remember(self, network: PatchNetwork, shots: list[Shot]) -> None:
+        good = [shot.features for shot in shots if self.normal[shot.row] and not shot.flipped]
+        remember(network, good, self.settings.seed)
+
+    @torch.no_grad()
+    def _rescore_anomalies(self, answers: Answers, rows: np.ndarray) -> None:
+        """By memories that lack only a few groups. A twin's lacks a third, and would set too loose a threshold."""
+        network, groups = self.build(), self.examples.groups
+        folds = np.searchsorted(np.unique(groups[self.normal]), groups) % MEMORY_FOLDS
+        for fold in np.unique(folds[rows]):
+            self._remember(network, [shot for shot in self._bank if folds[shot.row] != fold])
+            for place in np.flatnonzero(folds[rows] == fold):
+                for name, own in zip(
+                    ("anomaly", "anomaly_map"), network.anomaly(self._features(rows[place])), strict=True
+                ):
+                    answers.parts[name][place] = own[0].cpu().numpy()
+
     def _frozen(self, rows: np.ndarray) -> PatchNetwork:
         """A network whose memory and heads are fitted to `rows`."""
         network, examples, fitted = self.build(), self.examples, set(rows.tolist())
         shots = [shot for shot in self._bank if shot.row in fitted]
-        good = [shot for shot in shots if self.normal[shot.row] and not shot.flipped]
-        remember(network, [shot.features for shot in good], self.settings.seed)
+        self._remember(network, shots)
         own = [shot.row for shot in shots]
         fit_scene(network, shots, examples.labels[own], examples.groups[own])
         settle_scene_heat(network, shots)
@@ -101,8 +121,8 @@ class PatchCandidate(Candidate):
     @torch.no_grad()
     def _first_guess(self, network: PatchNetwork, row: int) -> tuple[Tensor, Tensor]:
         assert network.cells
-        features = self._banked.get(row) or features_of(network, self.images[row])
-        return network.cells(features.fine.float())[0], hint(network, features)
+        features = self._features(row)
+        return network.cells(features.fine)[0], hint(network, features)
 
     def _tuning(self, network: PatchNetwork, rows: np.ndarray, **changes: Any) -> Lesson:
         assert network.branch and network.column is not None
@@ -170,6 +190,8 @@ class PatchCandidate(Candidate):
         return getattr(network, "branch", None) or nn.Identity()
 
     def join(self, networks: list[Network], answers: Answers, rows: np.ndarray, labels: np.ndarray) -> None:
+        if len(networks) > 1:
+            self._rescore_anomalies(answers, rows)
         if "opinions" not in answers:
             return
         opinions, groups = answers["opinions"], self.examples.groups[rows]
