@@ -49,9 +49,11 @@ def accuracy(data: Path, out: Path, seeds: list[int], threads: int | None) -> No
 
 def speed(data: Path, path: Path) -> None:
     files = sorted((data / "train").rglob("*.jpeg"))
-    model, grey = linelens.load(path, threads=1), cv2.imread(str(files[0]), cv2.IMREAD_GRAYSCALE)
+    model = linelens.load(path, threads=1)
+    defective, grey = (cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) for file in (files[0], files[-1]))
     rgb = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
     ours = {"linelens": lambda: model.predict(grey), "linelens, given RGB": lambda: model.predict(rgb)}
+    ours["linelens, a defective part with its findings"] = lambda: model.predict(defective)
     show_ratios("predict(array) against the peer's bare call, one thread", side_by_side(ours | peer_calls(*PEER)))
 
     runtime, open_peer = best_runtime(*PEER)
