@@ -44,11 +44,7 @@ class HeldOut:
     @classmethod
     def of(cls, card: Card) -> "HeldOut":
         with np.load(io.BytesIO(base64.b64decode(card.held_out["npz"])), allow_pickle=False) as arrays:
-            if_missing = {
-                "finding_scores": np.ones(len(arrays["finding_parts"])),
-                "classes": np.full(arrays["truth"].shape[:2], np.nan),
-            }
-            return cls(**if_missing | dict(arrays))
+            return cls(**arrays)
 
     def stored(self, basis: str) -> dict[str, Any]:
         file = io.BytesIO()

@@ -74,7 +74,7 @@ def _suspects_others(result: Result, card: Card, target: Target, found: Collecti
     return risk >= max(card.thresholds.bands.get(target.name, Band()).pass_below * sum(rest.values()), OTHER_RISK)
 
 
-def _is_covered(finding: Finding, card: Card) -> bool:
+def is_covered(finding: Finding, card: Card) -> bool:
     """Whether its class can be believed: it shows in the map, and is no longer than those that training saw."""
     longest = card.thresholds.reach.get(finding.label, (math.inf, math.inf))[1]
     return finding.score > GUESSED and finding.length <= longest * (card.mm_per_pixel or 1.0)
@@ -99,7 +99,7 @@ def reconsider(result: Result, card: Card, judge: Judge) -> Result:
     if rejects := [reason for verdict, reason in objections if verdict == "reject"]:
         result.verdict, result.reason, result.check = "reject", rejects[0], "allow"
         return result
-    if not all(_is_covered(finding, card) for finding in result.findings if finding.label in card.allow):
+    if not all(is_covered(finding, card) for finding in result.findings if finding.label in card.allow):
         return result
     again = judge(result.scores, result.file, result.frame, result.time_s, excused)
     again.findings = result.findings

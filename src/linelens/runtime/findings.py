@@ -7,7 +7,7 @@ import numpy as np
 
 from linelens.core.targets import score_slices
 from linelens.frames.opencv import opencv
-from linelens.runtime.allowance import reconsider
+from linelens.runtime.allowance import is_covered, reconsider
 from linelens.runtime.card import Band, Card
 from linelens.runtime.regions import Box, Region, overlap, regions_above, regions_of_peaks
 from linelens.runtime.result import ANOMALY, Finding, Result
@@ -97,9 +97,8 @@ class Finder:
 
     def _accounts_for(self, finding: Finding, anomaly: float) -> bool:
         """A class head names anything odd after the nearest class. It is believed only within what that class shows."""
-        score, length = self._card.thresholds.reach.get(finding.label, (math.inf, math.inf))
-        pixels = finding.length / (self._card.mm_per_pixel or 1.0)
-        return finding.score > SAW_DEFECT and anomaly <= score and pixels <= length
+        strangest = self._card.thresholds.reach.get(finding.label, (math.inf, math.inf))[0]
+        return is_covered(finding, self._card) and anomaly <= strangest
 
     def _anomalies(self, cells: np.ndarray, known: list[Finding], crop: Box, pixels: np.ndarray) -> list[Finding]:
         """The regions above 1, except those whose every peak lies at one of the `known` findings."""
