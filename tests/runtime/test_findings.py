@@ -1,3 +1,6 @@
+import pickle
+from dataclasses import asdict
+
 import cv2
 import numpy as np
 import pytest
@@ -30,7 +33,7 @@ def load(tmp_path, *rules, **changes):
 
 def test_each_mark_is_a_finding_with_its_place_and_size(tmp_path):
     model = load(tmp_path, mm_per_pixel=0.5)
-    assert not model.predict(marked()).findings
+    assert model.predict(marked()).findings == []
     result = model.predict(marked(pits=2))
     assert (result.verdict, result.check, result.check_target) == ("reject", "class", "state")
     assert sorted(finding.box_xyxy for finding in result.findings) == [(17, 17, 24, 24), (57, 21, 64, 28)]
@@ -38,6 +41,16 @@ def test_each_mark_is_a_finding_with_its_place_and_size(tmp_path):
     assert (scratch.label, scratch.length) == ("pit", pytest.approx(25, abs=1))
     assert model.rows.record(result)["findings"][0].keys() == {"label", "score", "box_xyxy", "area", "length"}
     assert model.rows.csv(result).endswith(",2\n")
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_findings_read_late_are_those_of_the_image_as_it_was(tmp_path, traced):
+    model, buffer = load(tmp_path, outline_findings=traced), marked(pits=2)
+    (expected,), results = model.predict([buffer]), [model.predict(buffer) for _ in range(3)]
+    buffer[:] = marked(scratch=50)
+    assert len(expected.findings) == 2 and isinstance(results[0].findings, list)
+    assert results[0] == pickle.loads(pickle.dumps(results[1])) == expected
+    assert asdict(results[2]) == asdict(expected)
 
 
 def test_a_scratch_is_measured_whole_where_its_depth_varies(tmp_path):

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,13 @@ ANOMALY_RISE = 0.3
 """A strong anomaly disturbs the cells far around it, so its outline is drawn further up its flanks."""
 
 
+class _Source(NamedTuple):
+    crop: Box
+    """The part of the source image that the maps cover, as x, y, width and height."""
+    pixels: np.ndarray | None
+    """The whole image, if findings are traced on it."""
+
+
 class Finder:
     """Reads the outputs that `places` names. Heat above zero is a defect, and so is an anomaly above 1."""
 
@@ -40,59 +49,73 @@ class Finder:
         ]
 
     def __call__(
-        self, result: Result, places: Sequence[np.ndarray], pixels: np.ndarray, input_hw: Sequence[int]
+        self,
+        result: Result,
+        places: Sequence[np.ndarray],
+        pixels: np.ndarray,
+        input_hw: Sequence[int],
+        *,
+        on_demand: bool = False,
     ) -> Result:
-        """The result with its findings, or the one that the card's `allow` rules make of it."""
+        """The result with its findings, or the one that the card's `allow` rules make of it.
+
+        They may wait until they are read, if neither the verdict needs them nor they the pixels, which may change.
+        """
+        card = self._card
         if result.check == "camera":
             return result
+        crop = card.view.roi_xywh or (0, 0, pixels.shape[1], pixels.shape[0])
+        find = partial(self._found, places, _Source(crop, pixels if card.outline_findings else None), input_hw)
+        if on_demand and not (card.outline_findings or card.allow or result.check == "anomaly"):
+            result.defer_findings(find)
+            return result
+        result.findings = find(result)
+        unknown = next((finding for finding in result.findings if finding.label == ANOMALY), None)
+        if card.allow:
+            result = reconsider(result, card, self._judge)
+        if result.check == "anomaly" and unknown:
+            left, top, right, bottom = unknown.box_xyxy
+            result.reason += f" at x {(left + right) // 2}, y {(top + bottom) // 2}"
+        return result
+
+    def _found(
+        self, places: Sequence[np.ndarray], source: _Source, input_hw: Sequence[int], result: Result
+    ) -> list[Finding]:
         maps = dict(zip(self._places, places, strict=True))
-        crop = self._card.view.roi_xywh or (0, 0, pixels.shape[1], pixels.shape[0])
-        known: list[Finding] = []
+        findings: list[Finding] = []
         for target, pass_below, columns, labels in self._targets:
             if result.risks[target.name] >= pass_below or result.outputs[target.name] not in target.good:
                 chances = [result.scores[column] for column in columns]
                 named = result.outputs[target.name]
                 likeliest = labels.index(named) if named in labels else chances.index(max(chances))
                 if "heat" in maps:
-                    known += self._from_heat(maps["heat"][columns], labels, likeliest, crop, pixels)
+                    findings += self._from_heat(maps["heat"][columns], labels, likeliest, source)
                 elif "windows" in maps:
-                    known += self._from_windows(maps["windows"], labels[likeliest], crop, input_hw, pixels)
-        unknown: list[Finding] = []
+                    findings += self._from_windows(maps["windows"], labels[likeliest], input_hw, source)
         if result.anomaly > 1 and "anomaly_map" in maps:
-            believed = [finding for finding in known if self._accounts_for(finding, result.anomaly)]
-            unknown = self._anomalies(maps["anomaly_map"], believed, crop, pixels)
-        result.findings = sorted(known + unknown, key=lambda finding: -finding.score)
-        if self._card.allow:
-            result = reconsider(result, self._card, self._judge)
-        if result.check == "anomaly" and unknown:
-            left, top, right, bottom = max(unknown, key=lambda finding: finding.score).box_xyxy
-            result.reason += f" at x {(left + right) // 2}, y {(top + bottom) // 2}"
-        return result
+            believed = [finding for finding in findings if self._accounts_for(finding, result.anomaly)]
+            findings += self._anomalies(maps["anomaly_map"], believed, source)
+        return sorted(findings, key=lambda finding: -finding.score)
 
-    def _from_heat(
-        self, heat: np.ndarray, labels: list[str], likeliest: int, crop: Box, pixels: np.ndarray
-    ) -> list[Finding]:
+    def _from_heat(self, heat: np.ndarray, labels: list[str], likeliest: int, source: _Source) -> list[Finding]:
         """From the heat (D, h, w) of the defect classes. A lone finding takes the image's class, if that shows."""
-        regions, findings = regions_of_peaks(heat, crop), []
+        regions, findings = regions_of_peaks(heat, source.crop), []
         for kind, region in regions:
             has_own_class = len(regions) > 1 or heat[likeliest].max() <= 0 < region.peak
             label, score = labels[kind if has_own_class else likeliest], 1 / (1 + math.exp(-max(region.peak, 0)))
-            findings += self._findings(label, score, region, pixels, crop[2] / heat.shape[2])
+            findings += self._findings(label, score, region, source, heat.shape[2])
         return _distinct(findings)
 
-    def _from_windows(
-        self, windows: np.ndarray, label: str, crop: Box, input_hw: Sequence[int], pixels: np.ndarray
-    ) -> list[Finding]:
+    def _from_windows(self, windows: np.ndarray, label: str, input_hw: Sequence[int], source: _Source) -> list[Finding]:
         windows = windows.reshape(-1, 5)
         cells = np.zeros([-(-side // WINDOW_CELL) for side in input_hw], np.float32)
         for x, y, width, height, chance in windows[windows[:, 4] >= min(SAW_DEFECT, windows[:, 4].max())].tolist():
             left, top, right, bottom = (max(0, round(edge / WINDOW_CELL)) for edge in (x, y, x + width, y + height))
             inside = cells[top:bottom, left:right]
             np.maximum(inside, max(chance, SAW_DEFECT), out=inside)
-        cell = crop[2] / cells.shape[1]
-        regions = regions_above(cells, SAW_DEFECT / 2, crop)
+        regions = regions_above(cells, SAW_DEFECT / 2, source.crop)
         return _distinct(
-            [one for region in regions for one in self._findings(label, region.peak, region, pixels, cell)]
+            [one for region in regions for one in self._findings(label, region.peak, region, source, cells.shape[1])]
         )
 
     def _accounts_for(self, finding: Finding, anomaly: float) -> bool:
@@ -100,9 +123,9 @@ class Finder:
         strangest = self._card.thresholds.reach.get(finding.label, (math.inf, math.inf))[0]
         return is_covered(finding, self._card) and anomaly <= strangest
 
-    def _anomalies(self, cells: np.ndarray, known: list[Finding], crop: Box, pixels: np.ndarray) -> list[Finding]:
+    def _anomalies(self, cells: np.ndarray, known: list[Finding], source: _Source) -> list[Finding]:
         """The regions above 1, except those whose every peak lies at one of the `known` findings."""
-        findings, cell, level = [], crop[2] / cells.shape[1], min(1.0, 0.95 * float(cells.max()))
+        findings, crop, level = [], source.crop, min(1.0, 0.95 * float(cells.max()))
         peaks = (cells > level) & (cells >= opencv().dilate(cells, None))
         for finding in known:
             x0, y0, x1, y1 = _cells_of(finding.box_xyxy, crop, cells.shape)
@@ -114,16 +137,17 @@ class Finder:
             left, top, right, bottom = _cells_of(region.box_xyxy, crop, cells.shape)
             if peaks[top:bottom, left:right].any():
                 peak = max(region.peak, 1)
-                findings += self._findings(ANOMALY, peak / (1 + peak), region, pixels, cell)
+                findings += self._findings(ANOMALY, peak / (1 + peak), region, source, cells.shape[1])
         return _distinct(findings)
 
-    def _findings(self, label: str, score: float, region: Region, pixels: np.ndarray, cell: float) -> list[Finding]:
+    def _findings(self, label: str, score: float, region: Region, source: _Source, across: int) -> list[Finding]:
+        """For a region of a map that is `across` cells wide."""
         unit = self._card.mm_per_pixel or 1.0
-        view, marks = self._card.view, [region]
-        if self._card.outline_findings:
-            source_width = view.roi_xywh[2] if view.roi_xywh else pixels.shape[1]
-            glow = GLOW_PIXELS * (source_width / view.size_hw[1] if view.size_hw else 1 / view.scale)
-            marks = traced(region, pixels, cell, glow, apart=label != ANOMALY)  # only known classes are counted
+        view, marks, width = self._card.view, [region], source.crop[2]
+        if source.pixels is not None:
+            glow = GLOW_PIXELS * (width / view.size_hw[1] if view.size_hw else 1 / view.scale)
+            # Only known classes are counted.
+            marks = traced(region, source.pixels, width / across, glow, apart=label != ANOMALY)
         return [
             Finding(label, round(score, 4), one.box_xyxy, _short(one.area * unit * unit), _short(one.length * unit))
             for one in marks

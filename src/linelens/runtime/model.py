@@ -85,7 +85,7 @@ class Model:
         pixels = self._prepare(frame)
         if isinstance(pixels, str):
             return Result("fault", pixels, file=frame.file)
-        return self._results(pixels[None], [frame], urgent=True)[0]
+        return self._results(pixels[None], [frame], urgent=True, on_demand=True)[0]
 
     def stream(
         self, sources: Image, *, bgr: bool = False, fps: float | None = None, start: Place = None, end: Place = None
@@ -177,7 +177,9 @@ class Model:
                 results += [Result("fault", why, file=f.file, frame=f.index, time_s=f.time_s) for why, f in faults]
         return results
 
-    def _results(self, images: np.ndarray, frames: Sequence[Frame], urgent: bool) -> list[Result]:
+    def _results(
+        self, images: np.ndarray, frames: Sequence[Frame], urgent: bool, on_demand: bool = False
+    ) -> list[Result]:
         """Judge prepared images (B, H, W, C). Only a part that is stopped pays for its findings."""
         rows, *places = self.graph.run_urgently(images) if urgent else self.graph.run(images)
         results: list[Result] = []
@@ -186,7 +188,8 @@ class Model:
             if result.check:
                 assert frame.pixels is not None
                 source = developed(frame.pixels, self.card.view)
-                result = self._finder(result, [one[len(results)] for one in places], source, images.shape[1:3])
+                own = [one[len(results)] for one in places]
+                result = self._finder(result, own, source, images.shape[1:3], on_demand=on_demand)
             results.append(result)
         return results
 

@@ -2,9 +2,9 @@
 
 import html
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Literal
 
 from linelens.core.layout import number
 from linelens.core.text import for_terminal
@@ -32,8 +32,30 @@ class Finding:
     """Its longest extent, in mm or in source pixels."""
 
 
+class _FindsOnDemand:
+    """Lets a result work out its findings when they are first read. They can cost more than a small network does."""
+
+    __slots__ = ("_find",)
+    findings: list[Finding]
+
+    def defer_findings(self, find: Callable[["Result"], list[Finding]]) -> None:
+        self._find = find
+        del self.findings
+
+    if not TYPE_CHECKING:  # which would take it for leave to read any attribute
+
+        def __getattr__(self, name: str) -> list[Finding]:
+            if name != "findings":
+                raise AttributeError(f"A result has no {name!r}.", name=name, obj=self)
+            self.findings = self._find(self)
+            return self.findings
+
+        def __reduce__(self) -> tuple[type, tuple]:
+            return type(self), tuple(getattr(self, own.name) for own in fields(self))
+
+
 @dataclass(slots=True)
-class Result:
+class Result(_FindsOnDemand):
     """The answer for one frame. A `fault` has a reason and no outputs."""
 
     verdict: Verdict
@@ -55,7 +77,7 @@ class Result:
     time_s: float | None = None
     anomaly: float = 0.0
     """Above 1, some place in the image is unlike the good parts. Models without that check repeat `novelty`."""
-    findings: Sequence[Finding] = ()
+    findings: list[Finding] = field(default_factory=list)
     """The defects that stopped the part, or that a rule allowed; the surest first."""
     check: str = ""
     """The check that decided: `class`, `limit`, `anomaly`, `allow`, `unvisited` or `camera`. Empty if none did."""

@@ -62,7 +62,7 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
     pretrained = _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
     # Merely looking at thousands of frames would use up the time that a network needs to learn from them.
-    if reference and not plan.dataset.is_still.all() and reference.seconds_to_look() > run.seconds_left / 10:
+    if reference and not plan.dataset.is_still.all() and reference.seconds_to_look > run.seconds_left / 10:
         return compact, pretrained, []
     if values:
         return pretrained + needed, compact, table

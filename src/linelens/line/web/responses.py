@@ -35,7 +35,7 @@ def as_picture(model: Model, read: Callable[[], Frame], query: PictureQuery) -> 
             raise HTTPException(404, "This result has no image.")
         explanation = model.explain(frame) if query.heat else None
         if explanation and explanation.pixels is not None:
-            shown = replace(explanation, result=replace(explanation.result, findings=())).overlay()
+            shown = replace(explanation, result=replace(explanation.result, findings=[])).overlay()
         else:  # a frame that cannot be judged is worth seeing all the same
             shown = to_display(frame.pixels, model.card.view)
         return Response(encode(at_most(shown, query.side), ".jpg"), media_type="image/jpeg")

@@ -3,7 +3,7 @@
 The memory never sees a defect, so labelled defects of one kind cannot blind the model to another.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from linelens.networks.base import Answer, Blueprint, Network, planes
 from linelens.networks.patches.body import Body, freeze, sizes_at_hand
 from linelens.networks.patches.cells import defect_classes, located_column, resized, worst
 from linelens.networks.patches.memory import Memory
+from linelens.networks.patches.narrowing import find_cuts, narrow
 from linelens.networks.patches.tuned import TunedBranch
 
 HIDDEN = 64
@@ -75,6 +76,12 @@ class PatchNetwork(Network):
         """Before anything is fitted, from the planes of a few good images."""
         for body in (module for module in self.modules() if isinstance(module, Body)):
             body.fix_gates(pictures)
+
+    def narrow(self, pictures: Iterable[Tensor]) -> None:
+        """Once the gates are fixed, cut the channels that these planes do not need."""
+        cuts = find_cuts(self.body, pictures)
+        for body in (module for module in self.modules() if isinstance(module, Body)):
+            narrow(body, cuts)
 
     def features(self, pixels: Tensor) -> Features:
         return self._after_stem(self._stem(pixels))

@@ -44,6 +44,8 @@ _LOCAL_SETTINGS = ("weights", "ignore", "cluster", "minutes", "device", "max_lat
 """These speak of the training PC. The card's step count stands for the time budget."""
 PARITY_IMAGES, PARITY_TOLERANCE = 16, 2e-3
 MEASURED_IMAGES = 300
+TRACED_IMAGES = 100
+"""It takes this many with findings to show that a product's marks cannot be traced."""
 REACH = 1.2
 """A class accounts for defects this much stranger and longer than its held-out ones."""
 UNCALIBRATED = (
@@ -117,6 +119,15 @@ def _reach(held_out: Evaluation) -> dict[str, tuple[float, float]]:
     return reach
 
 
+def _tracing_helps(traced: Evaluation, held: HeldOutParts, calibration: Calibration) -> bool:
+    """On a busy surface no mark stands out, and looking for one would only cost time."""
+    found = [result.findings for result in traced.images.results]
+    if not traced.card.outline_findings or sum(map(bool, found)) < TRACED_IMAGES:
+        return traced.card.outline_findings
+    rough = held.as_shipped(structs.replace(traced.card, outline_findings=False), calibration, "")
+    return found != [result.findings for result in rough.images.results]
+
+
 def _check_parity(graph: Graph, candidate: Candidate, network: Network, calibration: Calibration) -> None:
     """Raise unless the file gives the network's scores on real images. The twins' figures rest on that."""
     rows = _spread(len(candidate.plan.dataset), PARITY_IMAGES)
@@ -159,6 +170,7 @@ def ship(trial: Trial, network: Network, *, chosen: bool) -> Shipment:
     card = structs.replace(card, file_rule=_file_rule(card, calibration, held))
     also = "; the same folds chose between candidates" * chosen
     plain = held.as_shipped(structs.replace(card, allow={}), calibration, "as calibrated")
+    card = structs.replace(card, outline_findings=_tracing_helps(plain, held, calibration))
     thresholds = structs.replace(card.thresholds, reach=_reach(plain))
     card = structs.replace(card, thresholds=thresholds, held_out=held_out_scores(card, plain))
     if max_escape and len(trial.networks) == len(plan.folds):

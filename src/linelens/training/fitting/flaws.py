@@ -3,12 +3,14 @@
 They know no real defect. Outline, size, filling and strength are all drawn at random, over wide ranges.
 """
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
 from linelens.frames.resize import reduce
 from linelens.training.fitting.augment import Freedoms, drifted
-from linelens.training.fitting.examples import Examples
+from linelens.training.fitting.examples import Examples, Pictures
 
 Random = np.random.Generator
 SIDE_SHARES = 0.04, 0.5
@@ -16,6 +18,7 @@ SIDE_SHARES = 0.04, 0.5
 FLAWS_PER_IMAGE = 3
 POOL_PIXELS, POOL_IMAGES = 200_000_000, (200, 9000)
 PIECE = 256
+LITTERED_PIXELS, LITTERED_IMAGES, LITTERED_SIDE = 7_000_000, 150, 512
 LEAST_CHANGE = 20.0
 """Grey levels by which a pixel must change to count as flawed."""
 
@@ -76,6 +79,20 @@ def flawed(
             result[window], mask[window] = under + change, visible
             break
     return result, mask
+
+
+def littered(pictures: Pictures, seed: int) -> Iterator[np.ndarray]:
+    """Pieces of these pictures with many flaws each: a sample of all that a product's images may ever show."""
+    random, pixels = np.random.default_rng(seed), 0
+    for place in range(LITTERED_IMAGES):
+        picture = pictures[place % len(pictures)]
+        top, left = random.integers(np.maximum(np.subtract(picture.shape[:2], LITTERED_SIDE), 0) + 1)
+        piece = picture[top:, left:][:LITTERED_SIDE, :LITTERED_SIDE]
+        for _ in range(2 * FLAWS_PER_IMAGE):
+            piece = flawed(piece, random, (0.03, 0.3))[0]
+        yield piece
+        if (pixels := pixels + piece[..., 0].size) > LITTERED_PIXELS:
+            return
 
 
 def flawed_pool(examples: Examples, good_rows: np.ndarray, wanted: int, freedoms: Freedoms, seed: int) -> Examples:

@@ -20,13 +20,14 @@ from linelens.training.fitting.answers import Answers
 from linelens.training.fitting.candidate import Candidate
 from linelens.training.fitting.devices import pick_device
 from linelens.training.fitting.examples import Pictures
+from linelens.training.fitting.flaws import littered
 from linelens.training.fitting.loop import Lesson, Record, fit, seconds_per_step
 from linelens.training.fitting.patches.bank import Shot, features_of, fill_bank, hint, remember
 from linelens.training.fitting.patches.crops import Crops
 from linelens.training.fitting.patches.heads import fit_cells, fit_scene, fit_trust, settle_scene_heat
 from linelens.training.run import Run
 
-GATE_IMAGES, MEMORY_FOLDS = 12, 8
+SHOWN_IMAGES, MEMORY_FOLDS = 36, 8
 FEWEST_STEPS = 300
 """With fewer, the branch would point at nothing. It gets these even if they overrun the time."""
 
@@ -48,9 +49,12 @@ class PatchCandidate(Candidate):
         network, device = super().build(), pick_device(self.settings.device)
         assert isinstance(network, PatchNetwork)
         rows = np.flatnonzero(self.normal)
-        pictures = self.blanked(load_pixels(self.plan.dataset.take(rows[:: 1 + len(rows) // GATE_IMAGES]), self.view))
-        network.fix_gates([planes(torch.from_numpy(picture[None])) for picture in pictures])
-        return network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        pictures = self.blanked(load_pixels(self.plan.dataset.take(rows[:: 1 + len(rows) // SHOWN_IMAGES]), self.view))
+        network.eval().to(memory_format=torch.channels_last)
+        network.fix_gates([planes(torch.from_numpy(picture[None])) for picture in pictures[::3]])
+        if self.settings.narrow:
+            network.narrow(planes(torch.from_numpy(piece[None])) for piece in littered(pictures, self.settings.seed))
+        return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def build(self) -> PatchNetwork:
         return copy.deepcopy(self._untrained)
@@ -145,6 +149,7 @@ class PatchCandidate(Candidate):
             return 0.0
         return seconds_per_step(network.branch, self._tuning(network, self.plan.folds[0].fitted))
 
+    @cached_property
     def seconds_to_look(self) -> float:
         """How long the frozen body will take over the held-out rows, each of which must be judged."""
         picture, times = np.zeros((*self.size_hw, self.view.channels), np.uint8), []
@@ -156,7 +161,7 @@ class PatchCandidate(Candidate):
 
     def seconds_for(self, steps: int) -> float:
         """With the bank, which holds most images twice, and the judging of the held-out rows."""
-        return super().seconds_for(steps) + 4 * self.seconds_to_look()
+        return super().seconds_for(steps) + 4 * self.seconds_to_look
 
     def within(self, seconds: float) -> Candidate:
         """A branch that is barely tuned would slow every image, and point at nothing."""
@@ -169,7 +174,7 @@ class PatchCandidate(Candidate):
         _ = self._bank  # otherwise the first fit alone would pay for it, and set a short length for all
         # The whole network, at twice the body's cost, has yet to judge the held-out rows and the test.
         held = sum(len(fold.held) for fold in self.plan.folds)
-        return super().seconds_per_fit(deadline - 2 * self.seconds_to_look() * (1 + len(self.plan.test_rows) / held))
+        return super().seconds_per_fit(deadline - 2 * self.seconds_to_look * (1 + len(self.plan.test_rows) / held))
 
     def fit(
         self, run: Run, rows: np.ndarray, stage: str, start: dict[str, Tensor] | None = None, **changes: Any
