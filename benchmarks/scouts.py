@@ -61,14 +61,13 @@ def cracks_without_masks(args: argparse.Namespace) -> None:
 def extensions(args: argparse.Namespace) -> None:
     """On Kolektor's cross-validation within the first training set."""
     task = kolektor(args.data, args.out, masks=True)
-    for name in ("none", "step_lengths", "window_shapes", "attention"):
-        options = (
-            task.options
-            | {"folds": 2, "steps": 300, "pretrained_locator": False}
-            | ({} if name == "none" else {name: True})
-        )
-        score = _train(args, task.train, "extension", **options).card.results["evaluation"]["targets"]["surface"]
-        print(f"{name}: average precision {score['average_precision']:.3f}, {score['errors']} errors", flush=True)
+    for name in ("none", "window_shapes", "attention", "step_lengths"):
+        options = task.options | {"folds": 2, "steps": 300, "pretrained_locator": False}
+        options |= {} if name == "none" else {name: True}
+        models = [_train(args, task.train, "extension", seed=seed, **options) for seed in range(3)]
+        scores = [model.card.results["evaluation"]["targets"]["surface"] for model in models]
+        precisions = ", ".join(f"{score['average_precision']:.3f}" for score in scores)
+        print(f"{name}: average precision {precisions}; errors {[score['errors'] for score in scores]}", flush=True)
 
 
 def speed(args: argparse.Namespace) -> None:

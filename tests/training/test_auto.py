@@ -43,6 +43,12 @@ def test_auto_lists_its_candidates_and_ships_the_patch_model_on_thin_evidence(pa
     assert [model.predict(part(500, spot=spot)).outputs["state"] for spot in (False, True)] == ["ok", "spot"]
 
 
+def test_values_alone_go_to_networks_that_see_whole_images(parts, tmp_path):
+    model = linelens.train(parts, tmp_path / "part.onnx", targets="radius_px", steps=3, folds=1, threads=1)
+    tried = [row["candidate"].split()[0] for row in model.card.results["candidates"]]
+    assert tried == ["mobilenetv3_small_100", "compact"]
+
+
 @pytest.mark.parametrize("model", ["auto", "resnet18"])
 def test_offline_it_says_how_to_supply_weights(parts, cli, tmp_path, model):
     done = cli("train", parts, "--model", model, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})

@@ -103,10 +103,18 @@ def test_images_of_mixed_shapes_keep_their_shape(tmp_path):
     assert model.predict(strip(99, 9, 9)).verdict != "fault"
 
 
-def test_auto_measures_both_bodies_on_good_parts_alone(folder, tmp_path):
-    """Downloads the weights of both sizes of MobileNetV3, once."""
-    model = linelens.train(folder / "good", tmp_path / "part.onnx", all_good=True, threads=1, report=False)
-    assert [row["features"] for row in model.card.results["resolutions"]] == ["large 128x128", "small 128x128"]
+def clutter(seed):
+    coarse = np.random.default_rng(seed).integers(256, size=(2 + seed % 9 * 5,) * 2, dtype=np.uint8)
+    return cv2.resize(coarse, (96, 96), interpolation=cv2.INTER_NEAREST)
+
+
+@pytest.mark.parametrize(("draw", "narrowed"), [(lambda seed: part(seed, 20, side=96), True), (clutter, False)])
+def test_auto_narrows_the_body_only_where_flaws_are_easy_to_find(tmp_path, draw, narrowed):
+    """Downloads the weights of MobileNetV3-Large, once."""
+    good = write(tmp_path / "good", map(draw, range(24)))
+    model = linelens.train(good, tmp_path / "part.onnx", all_good=True, threads=1, report=False)
+    (row,) = model.card.results["resolutions"]
+    assert (row["AUROC on synthetic flaws"] > 0.95, model.card.settings["narrow"]) == (narrowed, narrowed)
 
 
 def test_a_model_that_cannot_tell_good_from_bad_says_so_first(tmp_path):

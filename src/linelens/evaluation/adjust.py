@@ -136,7 +136,9 @@ def _with_rules(old: Model, wishes: Wishes) -> Card:
     if scale is not None and not 0 < scale < math.inf:
         raise SettingsError(f"--mm-per-pixel {scale:g} must be a number above 0.")
     if wishes.allow and "anomaly_map" not in old.graph.places:
-        raise SettingsError(f"The maps of {old.name} are too rough to count or measure findings. Train it again.")
+        raise SettingsError(
+            f"The maps of {old.name} are too rough to count or measure findings. Train a default model."
+        )
     targets = with_rules(card.targets, (), wishes.limit)
     checked = {check.target for check in card.checks}
     added = [check for check in usual_checks(targets, card.checks[0].output, {}) if check.target not in checked]

@@ -75,8 +75,8 @@ class JudgingLoop:
 
     def _inspect(self, shots: Sequence[Shot], *, threaded: bool) -> list[Inspection]:
         name, inspections = self.camera.name, []
-        # Other cameras need the other cores.
-        urgent = self.serves_plc and self._handshake.is_hurried and len(self._station.views) == 1
+        awaited = self._handshake.is_hurried or any(shot.reply for shot in shots)
+        urgent = awaited and self.serves_plc and len(self._station.views) == 1  # other cameras need the other cores
         pairs = zip(shots, self._handshake.products_of(shots), strict=True)
         for product, alike in groupby(pairs, lambda pair: pair[1]):
             batch = [shot for shot, _ in alike]

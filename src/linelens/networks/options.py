@@ -17,8 +17,8 @@ class NetworkOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """A local .safetensors file to use instead of downloading those weights."""
     body: Literal["small", "large"] | None = None
     """The size of MobileNetV3 whose features the patch model remembers."""
-    narrow: bool = True
-    """Cut the channels of that body which the product's images do not need. It then takes about half the time."""
+    narrow: bool | None = None
+    """Cut the channels of that body which the product's images hardly need. That halves its work."""
     tune: bool = True
     """Give the patch model a second branch, tuned on crops of the labelled defects."""
     learn_flaws: bool = True

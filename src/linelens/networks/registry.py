@@ -40,7 +40,7 @@ def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -
 FAMILIES = {
     "patches": Family(
         PatchNetwork,
-        _schedule(100, 12, 1e-3),
+        _schedule(100, 12, 1e-3, narrow=True),
         max_pixels=384 * 384,
         steps=(1500, 12_000),
         searches=True,

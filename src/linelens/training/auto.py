@@ -11,12 +11,14 @@ from linelens.core.errors import SettingsError
 from linelens.core.layout import aligned
 from linelens.core.targets import has_nothing_to_name, score_slices
 from linelens.networks.patches.body import SOURCES, sizes_at_hand
+from linelens.networks.patches.cells import located_column
 from linelens.networks.registry import family_of
 from linelens.training.calibrating.latency import latency_ms
 from linelens.training.calibrating.thresholds import calibrate
 from linelens.training.choice import Errors, acceptable, errors
 from linelens.training.fitting.candidate import Candidate
 from linelens.training.fitting.defaults import candidate_for, steadied
+from linelens.training.fitting.patches.candidate import PatchCandidate
 from linelens.training.fitting.trial import Trial, run_trial
 from linelens.training.planning.plan import Plan
 from linelens.training.resolution import choose_resolution
@@ -46,24 +48,32 @@ def _variants(plan: Plan, settings: Settings, model: str) -> list[Candidate]:
     return [candidate_for(plan, own, steadied(plan)), plain] if len(dataset) > 10 * scenes else [plain]
 
 
+def _too_many_frames(plan: Plan, patches: Settings, run: Run) -> bool:
+    """Whether merely looking at them would use up the time that a network needs to learn from them."""
+    candidate = candidate_for(plan, patches)
+    assert isinstance(candidate, PatchCandidate)
+    return candidate.seconds_to_look > run.seconds_left / 10
+
+
 def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], list[Candidate], Table]:
     """The candidates that are always trained, the reference first; those that need spare time; and the resolutions."""
     targets = plan.dataset.targets
     if settings.model != "auto" or not settings.pretrained:
         return _variants(plan, settings, "compact" if settings.model == "auto" else settings.model), [], []
     values = not all(target.is_class for target in targets)
-    # A value shows in the whole scene, which crops cannot teach. The time goes to networks that see whole images.
-    reference, table = choose_resolution(
-        plan, structs.replace(settings, model="patches", tune=settings.tune and not values)
-    )
-    needed: list[Candidate] = [reference] if reference else []
-    if reference and has_nothing_to_name(targets):
-        return needed, [], table
+    patches = structs.replace(settings, model="patches", tune=settings.tune and not values)
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
     pretrained = _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
-    # Merely looking at thousands of frames would use up the time that a network needs to learn from them.
-    if reference and not plan.dataset.is_still.all() and reference.seconds_to_look > run.seconds_left / 10:
+    labelled = not has_nothing_to_name(targets)
+    if labelled and not plan.dataset.is_still.all() and _too_many_frames(plan, patches, run):
         return compact, pretrained, []
+    # A value shows in the whole scene, which crops cannot teach. The time goes to networks that see whole images.
+    if values and located_column(targets) is None:
+        return pretrained, compact, []
+    reference, table = choose_resolution(plan, patches)
+    needed: list[Candidate] = [reference] if reference else []
+    if reference and not labelled:
+        return needed, [], table
     if values:
         return pretrained + needed, compact, table
     if plan.crop_hw[0] * plan.crop_hw[1] >= LARGE_PIXELS and not settings.size:

@@ -44,10 +44,10 @@ def errors(targets: Sequence[Target], outputs: np.ndarray, labels: np.ndarray) -
     return found
 
 
-def ranking_errors(good: np.ndarray, bad: np.ndarray, tolerance: float) -> Errors:
+def ranking_errors(good: np.ndarray, bad: np.ndarray) -> Errors:
     """1 - AUROC, from anomaly scores: each bad image's share is that of the good ones which outrank it."""
     weights = np.full(len(bad), 1 / len(bad))
-    return Errors(weights * (good >= bad[:, None]).mean(1), weights, 0.5 / len(bad), tolerance)
+    return Errors(weights * (good >= bad[:, None]).mean(1), weights, 0.5 / len(bad), CLASS_TOLERANCE)
 
 
 class Gap(NamedTuple):

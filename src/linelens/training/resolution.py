@@ -1,18 +1,19 @@
 """Chooses the patch model's body and input size, by how well its memory alone ranks defects over good parts."""
 
 import math
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from msgspec import structs
 
-from linelens.core.targets import has_nothing_to_name
 from linelens.data.pixels import load_pixels
 from linelens.frames.resize import resize
 from linelens.networks.patches.body import Size, sizes_at_hand
 from linelens.training.calibrating.latency import latency_ms
-from linelens.training.choice import CLASS_TOLERANCE, acceptable, ranking_errors
+from linelens.training.choice import Errors, acceptable, ranking_errors
 from linelens.training.fitting.defaults import candidate_for, sizing
 from linelens.training.fitting.flaws import flawed
 from linelens.training.fitting.patches.bank import features_of, remember
@@ -30,7 +31,7 @@ class Rung(NamedTuple):
 LARGE = Rung("large", 384), Rung("large", 256)
 """The reference, and a faster one."""
 SMALL = Rung("small", 320)
-"""Its memory is nearly as good, but its heads are not. With labels to learn, it is only a last resort."""
+"""It finds less, so it is only a last resort."""
 FINER = Rung("large", 576)
 """Tried on real defects only: synthetic ones always ask for more pixels."""
 REMEMBERED, GOOD, BAD = 80, 60, 80
@@ -41,8 +42,6 @@ LIKELY = 0.5
 """Standard errors by which a faster rung must be within the tolerance. So few images could seldom make that sure."""
 EASY = 0.05
 """1 - AUROC, under which a faster rung may be taken."""
-FLAW_TOLERANCE = 0.02
-"""Synthetic flaws show about twice the gap in AUROC between two rungs that real defects do."""
 FLAW_SHARES = 0.04, 0.2
 
 
@@ -72,6 +71,19 @@ def _scores(candidate: PatchCandidate, pictures: list[np.ndarray], source_scale:
     return np.array([network.anomaly(own)[0].item() for own in features[remembered:]])
 
 
+def _no_worse(measured: dict[Rung, Errors], groups: np.ndarray, is_easy: bool) -> list[Rung]:
+    """Where the memory finds the product hard, its ranking says little about the detail that the heads will need."""
+    rungs = [rung for rung in measured if is_easy or rung.side >= next(iter(measured)).side]
+    places = acceptable([[measured[rung]] for rung in rungs], groups, LIKELY if is_easy else math.inf)
+    return [rungs[place] for place in places]
+
+
+def _whole(narrowed: PatchCandidate, settings: Settings) -> PatchCandidate:
+    """A memory that has a hard product and few labels to help it needs every channel, if the settings allow."""
+    whole = replace(narrowed, settings=structs.replace(narrowed.settings, narrow=bool(settings.narrow)))
+    return narrowed if settings.max_latency and latency_ms(whole) > settings.max_latency else whole
+
+
 def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | None, list[dict[str, Any]]]:
     """The fastest that is shown to be no worse than the best, and a table. None if `--max-latency` allows none."""
     normal, fold, groups = candidate_for(plan, settings).normal, plan.folds[0], plan.dataset.groups
@@ -81,9 +93,8 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     )
     bad = random.permutation(np.flatnonzero(~normal))[:BAD]
     real = len(np.unique(groups[bad])) >= ENOUGH_DEFECTS
-    wanted = (*LARGE, *[SMALL] * has_nothing_to_name(plan.dataset.targets), *[FINER] * real)
-    candidates = _candidates(plan, settings, wanted) or _candidates(plan, settings, (SMALL,))
-    if len(candidates) < 2 or not (len(known) and len(good)):
+    candidates = _candidates(plan, settings, (*LARGE, *[FINER] * real)) or _candidates(plan, settings, (SMALL,))
+    if len(candidates) < 1 + real or not (len(known) and len(good)):
         return next(iter(candidates.values()), None), []
 
     finest = max(candidates.values(), key=lambda candidate: np.prod(candidate.size_hw))
@@ -92,14 +103,13 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     if not real:
         pictures[-BAD:] = [flawed(picture, random, FLAW_SHARES)[0] for picture in pictures[-BAD:]]
     scores = [_scores(candidate, pictures, finest.view.scale, len(known)) for candidate in candidates.values()]
-    tolerance = CLASS_TOLERANCE if real else FLAW_TOLERANCE
-    measured = [[ranking_errors(own[: len(good)], own[len(good) :], tolerance)] for own in scores]
-    rungs = list(candidates)
-    # Where the memory finds the product hard, its ranking says little about the detail that the heads will need.
-    is_easy = min(own.shares.sum() for (own,) in measured) < EASY
-    allowed = [place for place, rung in enumerate(rungs) if is_easy or rung.side >= rungs[0].side]
-    places = acceptable([measured[place] for place in allowed], groups[bad], LIKELY if is_easy else math.inf)
-    chosen = max((rungs[allowed[place]] for place in places), key=(FINER, *LARGE, SMALL).index)
+    measured = {
+        rung: ranking_errors(own[: len(good)], own[len(good) :]) for rung, own in zip(candidates, scores, strict=True)
+    }
+    easy = [rung for rung, own in measured.items() if own.shares.sum() < EASY]
+    chosen = min(
+        _no_worse(measured, groups[bad], bool(easy)) if real else easy or [*measured][:1], key=attrgetter("side")
+    )
     figure = "AUROC on " + ("defects" if real else "synthetic flaws")
     rows = [
         {
@@ -107,6 +117,6 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
             figure: round(1 - float(own.shares.sum()), 3),
         }
         | {"chosen": "yes" * (rung == chosen)}
-        for rung, (own,) in zip(rungs, measured, strict=True)
+        for rung, own in measured.items()
     ]
-    return candidates[chosen], rows
+    return candidates[chosen] if real or easy else _whole(candidates[chosen], settings), rows

@@ -166,7 +166,8 @@ class _Fit:
             return self.lesson.emphasis
         difficulty = self.difficulty.cpu().numpy()[self.lesson.rows]
         difficulty = np.where(difficulty > HOPELESS, 0, difficulty)
-        return np.minimum(1 + difficulty / (difficulty.mean() + 0.005), most)
+        repeats = np.minimum(1 + difficulty / (difficulty.mean() + 0.005), most)
+        return repeats if self.lesson.emphasis is None else repeats * self.lesson.emphasis
 
     def _check(self, losses: list[float]) -> None:
         lesson, record = self.lesson, self.record
