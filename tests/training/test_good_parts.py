@@ -11,7 +11,7 @@ from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.runtime.card import Card
 from linelens.training import train
-from linelens.training.planning.earlier import with_earlier_rules
+from linelens.training.planning.earlier import inherited_settings, with_earlier_rules
 from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
 
@@ -169,6 +169,41 @@ def test_a_rule_allows_its_own_class_and_not_a_stranger(tmp_path):
     scratched = [cv2.line(image.copy(), (70, 100), (115, 90), 230, 2) for image in pitted]
     covered = [cv2.rectangle(plate(seed), (40, 40), (70, 70), 20, -1) for seed in range(10)]
     assert not any(model.predict(image).verdict == "pass" for image in scratched + covered)
+
+
+def write_videos(folder, levels, frames):
+    folder.mkdir()
+    for number, level in enumerate(levels):
+        video = cv2.VideoWriter(str(folder / f"{number}.avi"), cv2.VideoWriter.fourcc(*"Y800"), 25, (64, 64), False)
+        for frame in range(frames):
+            video.write(cv2.convertScaleAbs(part([number, frame], 12 + 2 * number), alpha=level))
+        video.release()
+    return folder
+
+
+def test_three_unlike_good_videos_do_not_switch_the_anomaly_check_off(tmp_path):
+    videos = write_videos(tmp_path / "good", (1, 1, 0.8), 30)
+    model = linelens.train(videos, tmp_path / "part.onnx", **SMALL, all_good=True)
+    assert model.predict(part(100, 14)).verdict == "pass"
+    assert model.predict(cv2.line(part(100, 14), (5, 50), (55, 58), 250, 3)).check == "anomaly"
+
+
+def test_long_good_videos_are_thinned_to_stretches_from_all_through_them(tmp_path):
+    plan = plan_run(write_videos(tmp_path / "good", (1, 1, 1), 1400), resolve_settings(all_good=True))
+    assert 1200 < len(plan.dataset) < 1600 and plan.dataset.frames.max() > 1350
+    assert np.median(np.diff(plan.dataset.frames)) == 1
+
+
+def test_good_parts_with_a_measurement_still_get_the_memory(folder, tmp_path):
+    rows = [f"{file},ok,{20 + int(file.stem) % 5}" for file in sorted((folder / "good").iterdir())]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,state,temperature", *rows]))
+    model = linelens.train(tmp_path / "labels.csv", tmp_path / "part.onnx", good="ok", body="small", report=False)
+    assert (model.card.network, model.card.results["candidates"]) == ("patches", [])
+
+
+def test_a_later_run_with_another_crop_chooses_its_size_anew(model):
+    assert "size" in inherited_settings(model.card, None, None)
+    assert "size" not in inherited_settings(model.card, None, (0, 0, 96, 40))
 
 
 def test_earlier_rules_are_merged_and_keep_their_size():

@@ -19,6 +19,8 @@ from linelens.runtime.verdicts import Judge
 SAW_DEFECT = 0.5
 """A place whose probability of a defect is higher than this is a finding."""
 WINDOW_CELL = 8
+CELLS_KEPT = 1000
+"""A result holds on to no more of its maps, while its findings wait to be read."""
 GLOW_PIXELS = 32
 """How far around itself a defect raises a map, in the network's pixels."""
 ANOMALY_RISE = 0.3
@@ -66,15 +68,16 @@ class Finder:
             return result
         crop = card.view.roi_xywh or (0, 0, pixels.shape[1], pixels.shape[0])
         find = partial(self._found, places, _Source(crop, pixels if card.outline_findings else None), input_hw)
-        if on_demand and not (card.outline_findings or card.allow or result.check == "anomaly"):
+        needed = card.outline_findings or card.allow or result.check == "anomaly"
+        if on_demand and not needed and sum(one.size for one in places) <= CELLS_KEPT:
             result.defer_findings(find)
             return result
         result.findings = find(result)
-        unknown = next((finding for finding in result.findings if finding.label == ANOMALY), None)
+        oddest = max(result.findings, key=lambda finding: finding.label == ANOMALY, default=None)
         if card.allow:
             result = reconsider(result, card, self._judge)
-        if result.check == "anomaly" and unknown:
-            left, top, right, bottom = unknown.box_xyxy
+        if result.check == "anomaly" and oddest:
+            left, top, right, bottom = oddest.box_xyxy
             result.reason += f" at x {(left + right) // 2}, y {(top + bottom) // 2}"
         return result
 

@@ -11,7 +11,6 @@ from linelens.core.errors import SettingsError
 from linelens.core.layout import aligned
 from linelens.core.targets import has_nothing_to_name, score_slices
 from linelens.networks.patches.body import SOURCES, sizes_at_hand
-from linelens.networks.patches.cells import located_column
 from linelens.networks.registry import family_of
 from linelens.training.calibrating.latency import latency_ms
 from linelens.training.calibrating.thresholds import calibrate
@@ -64,11 +63,13 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
     patches = structs.replace(settings, model="patches", tune=settings.tune and not values)
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
     pretrained = _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
-    labelled = not has_nothing_to_name(targets)
+    # With good parts alone, only the memory can stop a defect. What else there is to name matters less, unless limited.
+    only_good = any(target.good for target in targets) and compact[0].normal.all()
+    labelled = not has_nothing_to_name(targets) and (not only_good or any(target.has_limit for target in targets))
     if labelled and not plan.dataset.is_still.all() and _too_many_frames(plan, patches, run):
         return compact, pretrained, []
     # A value shows in the whole scene, which crops cannot teach. The time goes to networks that see whole images.
-    if values and located_column(targets) is None:
+    if values and not any(target.good for target in targets):
         return pretrained, compact, []
     reference, table = choose_resolution(plan, patches)
     needed: list[Candidate] = [reference] if reference else []

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from linelens.data.pixels import load_pixels
 from linelens.frames.resize import resize
+from linelens.networks.base import good_and_bad
 from linelens.networks.patches.body import Size, sizes_at_hand
 from linelens.training.calibrating.latency import latency_ms
 from linelens.training.choice import Errors, acceptable, ranking_errors
@@ -37,7 +38,7 @@ FINER = Rung("large", 576)
 REMEMBERED, GOOD, BAD = 80, 60, 80
 """The images that each rung sees."""
 ENOUGH_DEFECTS = 20
-"""With fewer groups of real defects, synthetic ones decide."""
+"""With fewer groups of real defects, synthetic ones decide alone."""
 LIKELY = 0.5
 """Standard errors by which a faster rung must be within the tolerance. So few images could seldom make that sure."""
 EASY = 0.05
@@ -71,8 +72,13 @@ def _scores(candidate: PatchCandidate, pictures: list[np.ndarray], source_scale:
     return np.array([network.anomaly(own)[0].item() for own in features[remembered:]])
 
 
-def _no_worse(measured: dict[Rung, Errors], groups: np.ndarray, is_easy: bool) -> list[Rung]:
-    """Where the memory finds the product hard, its ranking says little about the detail that the heads will need."""
+def _misses(measured: Errors) -> float:
+    return float(measured.shares.sum())
+
+
+def _no_worse(measured: dict[Rung, Errors], groups: np.ndarray) -> list[Rung]:
+    """Where the memory finds the defects hard, its ranking says little about the detail that the heads will need."""
+    is_easy = min(map(_misses, measured.values())) < EASY
     rungs = [rung for rung in measured if is_easy or rung.side >= next(iter(measured)).side]
     places = acceptable([[measured[rung]] for rung in rungs], groups, LIKELY if is_easy else math.inf)
     return [rungs[place] for place in places]
@@ -85,38 +91,41 @@ def _whole(narrowed: PatchCandidate, settings: Settings) -> PatchCandidate:
 
 
 def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | None, list[dict[str, Any]]]:
-    """The fastest that is shown to be no worse than the best, and a table. None if `--max-latency` allows none."""
+    """The fastest that finds enough, and a table. None if `--max-latency` allows none.
+
+    Synthetic flaws stand for the kinds of defect that nobody has shown yet, so real ones can only ask for more.
+    """
     normal, fold, groups = candidate_for(plan, settings).normal, plan.folds[0], plan.dataset.groups
     random = np.random.default_rng(settings.seed)
     known, good = (
         random.permutation(rows[normal[rows]])[:most] for rows, most in zip(fold, (REMEMBERED, GOOD), strict=True)
     )
-    bad = random.permutation(np.flatnonzero(~normal))[:BAD]
+    is_bad = good_and_bad(torch.from_numpy(plan.dataset.labels), plan.dataset.targets)[1].numpy()
+    bad = random.permutation(np.flatnonzero(is_bad))[:BAD]
     real = len(np.unique(groups[bad])) >= ENOUGH_DEFECTS
     candidates = _candidates(plan, settings, (*LARGE, *[FINER] * real)) or _candidates(plan, settings, (SMALL,))
     if len(candidates) < 1 + real or not (len(known) and len(good)):
         return next(iter(candidates.values()), None), []
 
     finest = max(candidates.values(), key=lambda candidate: np.prod(candidate.size_hw))
-    bad = bad if real else np.resize(good, BAD)
-    pictures = list(finest.blanked(load_pixels(plan.dataset.take(np.concatenate([known, good, bad])), finest.view)))
-    if not real:
-        pictures[-BAD:] = [flawed(picture, random, FLAW_SHARES)[0] for picture in pictures[-BAD:]]
-    scores = [_scores(candidate, pictures, finest.view.scale, len(known)) for candidate in candidates.values()]
-    measured = {
-        rung: ranking_errors(own[: len(good)], own[len(good) :]) for rung, own in zip(candidates, scores, strict=True)
-    }
-    easy = [rung for rung, own in measured.items() if own.shares.sum() < EASY]
-    chosen = min(
-        _no_worse(measured, groups[bad], bool(easy)) if real else easy or [*measured][:1], key=attrgetter("side")
-    )
-    figure = "AUROC on " + ("defects" if real else "synthetic flaws")
-    rows = [
-        {
-            "features": "{} {}x{}".format(rung.body, *candidates[rung].size_hw),
-            figure: round(1 - float(own.shares.sum()), 3),
+    rows = np.concatenate([known, good, bad if real else bad[:0]])
+    pictures = list(finest.blanked(load_pixels(plan.dataset.take(rows), finest.view)))
+    pictures += [flawed(pictures[len(known) + place % len(good)], random, FLAW_SHARES)[0] for place in range(BAD)]
+    flaws, defects = {}, {}
+    table: dict[Rung, dict[str, Any]] = {}
+    for rung, candidate in candidates.items():
+        scores = _scores(candidate, pictures, finest.view.scale, len(known))
+        flaws[rung] = ranking_errors(scores[: len(good)], scores[-BAD:])
+        table[rung] = {
+            "features": "{} {}x{}".format(rung.body, *candidate.size_hw),
+            "AUROC on synthetic flaws": round(1 - _misses(flaws[rung]), 3),
         }
-        | {"chosen": "yes" * (rung == chosen)}
-        for rung, own in measured.items()
-    ]
-    return candidates[chosen] if real or easy else _whole(candidates[chosen], settings), rows
+        if real:
+            defects[rung] = ranking_errors(scores[: len(good)], scores[len(good) : -BAD])
+            table[rung]["on defects"] = round(1 - _misses(defects[rung]), 3)
+    easy = [rung for rung in candidates if _misses(flaws[rung]) < EASY]
+    enough = [rung for rung in candidates if rung in easy or rung.side >= next(iter(candidates)).side]
+    enough = _no_worse({rung: defects[rung] for rung in enough}, groups[bad]) if real else enough
+    chosen = min(enough, key=attrgetter("side"))
+    shown = [row | {"chosen": "yes" * (rung == chosen)} for rung, row in table.items()]
+    return candidates[chosen] if real or easy else _whole(candidates[chosen], settings), shown

@@ -99,7 +99,7 @@ def train(
     settings = resolve_settings(config, **options)
     if earlier:
         model_named = options.get("model") or (None if settings.model == "auto" else settings.model)
-        settings = resolve_settings(config, inherited_settings(earlier, model_named), **options)
+        settings = resolve_settings(config, inherited_settings(earlier, model_named, settings.roi), **options)
         settings = with_earlier_rules(settings, earlier)
         if settings.balance == "pso":
             raise SettingsError("--balance pso would not keep the split of --from. Leave it out, or give a number.")

@@ -1,5 +1,7 @@
 """Times a model, or a candidate before it is trained."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from linelens.core.targets import score_slices
@@ -16,6 +18,9 @@ from linelens.training.calibrating.tail import finished
 from linelens.training.calibrating.thresholds import Calibration
 from linelens.training.fitting.candidate import Candidate
 
+_TIMED: WeakKeyDictionary[Candidate, float] = WeakKeyDictionary()
+"""Each is timed once, or noise could put it on both sides of `--max-latency`."""
+
 
 def judging_ms(model: Model, dataset: Dataset, seconds: float) -> float:
     """The median time to prepare the dataset's first frame and run the graph on it."""
@@ -25,6 +30,12 @@ def judging_ms(model: Model, dataset: Dataset, seconds: float) -> float:
 
 def latency_ms(candidate: Candidate) -> float:
     """What a passing part will take on one thread of this PC, measured on an untrained network."""
+    if candidate not in _TIMED:
+        _TIMED[candidate] = _timed_ms(candidate)
+    return _TIMED[candidate]
+
+
+def _timed_ms(candidate: Candidate) -> float:
     raw, targets = RawGraph(candidate, candidate.build()), candidate.plan.dataset.targets
     shapes = {output.name: output.type.tensor_type.shape for output in raw.model.graph.output}
     outputs = score_slices(targets)[-1].stop

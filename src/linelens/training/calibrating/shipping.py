@@ -159,7 +159,7 @@ def ship(trial: Trial, network: Network, *, chosen: bool) -> Shipment:
         holds, notes["agreement"] = agreement(trial, network, with_calibration(card, calibration), calibration)
         say(notes["agreement"])
         if not holds:  # only that twin's own held-out parts speak for it
-            trial = trial.first_fold()
+            trial = trial.first_fold(calibration.anomaly_scale)
             network, calibration = trial.networks[0], calibrate(trial)
 
     network = copy.deepcopy(network)

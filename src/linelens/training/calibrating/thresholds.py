@@ -14,7 +14,7 @@ from linelens.data.dataset import Dataset
 from linelens.evaluation.answers import rows_by_part
 from linelens.evaluation.held_out import deciding_frame
 from linelens.runtime.card import Band, FileRule, Thresholds
-from linelens.runtime.checks.anomaly import tail_threshold
+from linelens.runtime.checks.anomaly import FALSE_ALARMS, tail_threshold
 from linelens.runtime.checks.classes import weights_within
 from linelens.runtime.checks.limits import fit_margin
 from linelens.runtime.file_rule import LOOSEST
@@ -126,9 +126,12 @@ def _deciding(scores: np.ndarray, parts: list[np.ndarray], rule: FileRule) -> np
 def _anomaly_scale(answers: Answers, rows: Dataset, normal: np.ndarray, rule: FileRule) -> float:
     if "anomaly" not in answers or not normal.any():
         return 1.0
-    scores = _deciding(answers["anomaly"][normal, 0], frames_of_parts(rows.take(normal)), rule)
+    frames = answers["anomaly"][normal, 0]
+    scores = _deciding(frames, frames_of_parts(rows.take(normal)), rule)
+    # Two or three videos say little of their tail. Even if each frame were a new chance of an alarm, this would do.
+    threshold = min(tail_threshold(scores), tail_threshold(frames, FALSE_ALARMS * len(scores) / len(frames)))
     # Copies of one picture all score alike, and leave no tail to measure.
-    return 1 / max(tail_threshold(scores), 1.02 * float(np.median(scores)), 0.05)
+    return 1 / max(threshold, 1.02 * float(np.median(scores)), 0.05)
 
 
 def calibrate(trial: Trial, among: np.ndarray | None = None) -> Calibration:
@@ -155,7 +158,9 @@ def calibrate(trial: Trial, among: np.ndarray | None = None) -> Calibration:
         elif target.width > 1:
             gain[span] = 1 / temperature(answers, truth)
             logits = answers * gain[span]
-            weights = tuple(np.exp(class_offsets(logits, truth, seen.groups)).tolist())
+            weights = (1.0,) * target.width
+            if not candidate.evens_out_classes:
+                weights = tuple(np.exp(class_offsets(logits, truth, seen.groups)).tolist())
             if 0 < len(target.good) < target.width:
                 good = np.isin(target.classes, target.good)
                 deciding = _deciding(
@@ -165,4 +170,5 @@ def calibrate(trial: Trial, among: np.ndarray | None = None) -> Calibration:
                 thresholds.bands[target.name] = band = choose_band(deciding[~is_bad], deciding[is_bad])
                 weights = weights_within(band, target, weights)
             thresholds.class_weights[target.name] = weights
-    return Calibration(gain, offset, thresholds, _anomaly_scale(held, rows, candidate.normal[trial.rows[picked]], rule))
+    anomaly_scale = trial.anomaly_scale or _anomaly_scale(held, rows, candidate.normal[trial.rows[picked]], rule)
+    return Calibration(gain, offset, thresholds, anomaly_scale)

@@ -55,6 +55,9 @@ class Candidate:
 
     balances_losses = True
     rolls_images = True
+    twins_share_anomalies = False
+    evens_out_classes = False
+    """Whether `join` has given rare classes their chance. A second correction would only add noise."""
 
     @property
     def view(self) -> View:

@@ -31,11 +31,15 @@ class Trial:
     """Each from a network that never saw the row's group."""
     labels: np.ndarray
     """(n, T), standardised. NaN also where the network had no example of the class to learn from."""
+    anomaly_scale: float | None = None
+    """Set where more rows than these have calibrated the anomaly check."""
 
-    def first_fold(self) -> "Trial":
+    def first_fold(self, anomaly_scale: float) -> "Trial":
+        """It keeps the whole trial's `anomaly_scale`, if the twins have one anomaly check between them."""
         own = np.isin(self.rows, self.candidate.plan.folds[0].held)
         held = self.rows[own], self.answers.take(own), self.labels[own]
-        return Trial(self.candidate, self.networks[:1], self.record, *held)
+        kept = anomaly_scale if self.candidate.twins_share_anomalies else None
+        return Trial(self.candidate, self.networks[:1], self.record, *held, kept)
 
 
 def _watched(candidate: Candidate, fold: Fold) -> np.ndarray:

@@ -25,14 +25,16 @@ _OF_THE_DATA = (
 _NEVER = ("steps", "threads", "all_good", "good", "limit", "allow", "mm_per_pixel")
 
 
-def inherited_settings(card: Card, model: str | None) -> dict[str, Any]:
-    """The card's settings. A `model` other than its own brings settings of its own."""
+def inherited_settings(card: Card, model: str | None, roi: tuple[int, ...] | None) -> dict[str, Any]:
+    """The card's settings. A `model` other than its own brings settings of its own, and a new `roi` its own size."""
     same_family = model in (None, card.network)
     kept = {
         key: value
         for key, value in card.settings.items()
         if value is not None and key not in _NEVER and (same_family or key in _OF_THE_DATA or value == "no-flips")
     }
+    if roi not in (None, card.view.roi_xywh):
+        kept = {key: value for key, value in kept.items() if key not in ("size", "scale")}
     if card.results.get("timed", True):
         kept.pop("epochs", None)  # the family's default, which as a setting would lift the time limit
     for change in card.changes:

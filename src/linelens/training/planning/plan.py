@@ -14,6 +14,7 @@ from msgspec import structs
 from linelens.core.console import say
 from linelens.core.errors import DataError, SettingsError
 from linelens.core.files import StrPath
+from linelens.core.targets import has_nothing_to_name
 from linelens.data.audit import Audit, audit
 from linelens.data.dataset import Dataset
 from linelens.data.read import read_together
@@ -34,6 +35,9 @@ from linelens.training.planning.splitting import (
     rows_for_test,
 )
 from linelens.training.settings import Settings
+
+GOOD_FRAMES, STRETCH = 1500, 20
+"""From good parts alone, about this many frames of videos are used, this many in a row."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +158,13 @@ def _test_rows(found: Audit, settings: Settings, earlier: Card | None) -> np.nda
     return test & ~in_groups_of(found, earlier.fingerprints)
 
 
+def _stretches(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Of long videos of good parts, stretches from all through them. More frames would only take longer."""
+    stills = dataset.is_still[rows]
+    every = max(1, -(-np.count_nonzero(~stills) // GOOD_FRAMES))
+    return rows[stills | (dataset.frames[rows] // STRETCH % every == 0)]
+
+
 def how_seen(usable: Audit, settings: Settings, earlier: Card | None = None) -> tuple[View, bytes]:
     """A plan's `view` and `ignored`."""
     view = usable.view(settings.roi, settings.bit_depth, settings.channels)
@@ -189,6 +200,8 @@ def plan_run(data: StrPath | Sequence[StrPath], settings: Settings, earlier: Car
     rows = np.flatnonzero(~unused)
     if settings.max_frames:
         rows = np.sort(np.random.default_rng(settings.seed).permutation(rows)[: settings.max_frames])
+    elif has_nothing_to_name(learned.targets):
+        rows = _stretches(learned, rows)
     sources, dataset = tuple(str(Path(path).absolute()) for path in paths), learned.take(rows)
     seen = how_seen(found.take(rows), settings, earlier)
     plan = Plan(sources, found, rows, dataset, folds_of(dataset, settings), np.flatnonzero(test), *seen)

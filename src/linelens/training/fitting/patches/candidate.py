@@ -4,7 +4,7 @@ import copy
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -38,6 +38,8 @@ class PatchCandidate(Candidate):
 
     balances_losses = False
     rolls_images = False  # each crop is cut at a place of its own
+    twins_share_anomalies = True
+    evens_out_classes = True
 
     @property
     def name(self) -> str:
@@ -197,6 +199,7 @@ class PatchCandidate(Candidate):
     def join(self, networks: list[Network], answers: Answers, rows: np.ndarray, labels: np.ndarray) -> None:
         if len(networks) > 1:
             self._rescore_anomalies(answers, rows)
+            self._remember(cast(PatchNetwork, networks[0]), self._bank)  # the one that may yet be shipped
         if "opinions" not in answers:
             return
         opinions, groups = answers["opinions"], self.examples.groups[rows]
