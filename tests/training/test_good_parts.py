@@ -185,7 +185,7 @@ def test_three_unlike_good_videos_do_not_switch_the_anomaly_check_off(tmp_path):
     videos = write_videos(tmp_path / "good", (1, 1, 0.8), 30)
     model = linelens.train(videos, tmp_path / "part.onnx", **SMALL, all_good=True)
     assert model.predict(part(100, 14)).verdict == "pass"
-    assert model.predict(cv2.line(part(100, 14), (5, 50), (55, 58), 250, 3)).check == "anomaly"
+    assert model.predict(cv2.line(part(100, 14), (5, 50), (55, 58), 250, 3)).anomaly > 1
 
 
 def test_long_good_videos_are_thinned_to_stretches_from_all_through_them(tmp_path):

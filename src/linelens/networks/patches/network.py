@@ -18,7 +18,8 @@ from linelens.networks.patches.memory import Memory
 from linelens.networks.patches.narrowing import find_cuts, narrow
 from linelens.networks.patches.tuned import TunedBranch
 
-HIDDEN = 64
+MEMBERS, HIDDEN = 2, 48
+"""The head on each cell is the mean of two that are fitted apart, since one alone owes much to luck."""
 CELL = 32
 KINDS = 24, 48, 48
 """Of patch, in the memory of each of `Features.scales`. The first has most cells, and mainly says where."""
@@ -43,7 +44,8 @@ class Features(NamedTuple):
 
 def cell_head(width: int, classes: int) -> nn.Sequential:
     """A cell's neighbours help to name its defect: a crack goes on, and a pit does not."""
-    return nn.Sequential(nn.Conv2d(width, HIDDEN, 1), nn.ReLU(), nn.Conv2d(HIDDEN, classes, 3, padding=1))
+    hidden = MEMBERS * HIDDEN
+    return nn.Sequential(nn.Conv2d(width, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, classes, 3, padding=1))
 
 
 class PatchNetwork(Network):

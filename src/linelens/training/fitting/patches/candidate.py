@@ -23,8 +23,9 @@ from linelens.training.fitting.examples import Pictures
 from linelens.training.fitting.flaws import littered
 from linelens.training.fitting.loop import Lesson, Record, fit, seconds_per_step
 from linelens.training.fitting.patches.bank import Shot, features_of, fill_bank, hint, remember
+from linelens.training.fitting.patches.cell_head import fit_cells
 from linelens.training.fitting.patches.crops import Crops
-from linelens.training.fitting.patches.heads import fit_cells, fit_scene, fit_trust, settle_scene_heat
+from linelens.training.fitting.patches.heads import fit_scene, fit_trust, settle_scene_heat
 from linelens.training.run import Run
 
 SHOWN_IMAGES, MEMORY_FOLDS = 36, 8

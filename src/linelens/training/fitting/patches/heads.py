@@ -1,28 +1,21 @@
-"""The heads on frozen features, and the weights with which their opinions are added."""
+"""The head on the whole scene, and the weights with which all heads' opinions are added."""
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
-from torch import Tensor, nn
-from torch.func import functional_call
 
 from linelens.core.targets import Target, score_slices
 from linelens.networks.heat import against_good
-from linelens.networks.patches.cells import UNKNOWN, cell_loss
 from linelens.networks.patches.network import PatchNetwork
 from linelens.training.fitting.examples import rarity
-from linelens.training.fitting.patches.bank import Shot, hint
+from linelens.training.fitting.patches.bank import Shot
 
-CELLS_SEEN, STEPS, BATCH, RATE = 2_400_000, (150, 500), 16, 3e-3
-"""The head on each cell sees about this many cells, within these many steps."""
 SCENE_VARIANCE = 10.0
 """The variance that a scene head's answers are expected to have, before any label is seen."""
 NEVER = -8.0
 """The logit of a class that a fold has no example of."""
-NO_CELL = -1e4
-"""The heat beyond the edge of a batch's smaller images."""
 TRUST_SPREAD, LEAN_SPREAD = 0.3, 3.0
 """How far from equal weights, and from no offset, the held-out answers are expected to pull."""
 
@@ -70,50 +63,6 @@ def settle_scene_heat(network: PatchNetwork, shots: list[Shot]) -> None:
     for column, (target, span) in enumerate(zip(network.targets, score_slices(network.targets), strict=True)):
         if column != network.column and len(target.classes) != 1:
             network.full_heat[target.name] = float(peaks[:, span].amax(1).quantile(0.75)) + 1e-6
-
-
-def _padded(maps: list[Tensor], value: float) -> Tensor:
-    height, width = (max(one.shape[axis] for one in maps) for axis in (-2, -1))
-    margins = [(0, width - one.shape[-1], 0, height - one.shape[-2]) for one in maps]
-    return torch.stack([nn.functional.pad(one, margin, value=value) for one, margin in zip(maps, margins, strict=True)])
-
-
-def fit_cells(network: PatchNetwork, shots: list[Shot], truth: np.ndarray, seed: int) -> None:
-    """The head on each cell. Without masks it learns which cells matter from the shots' classes, `truth` (n,)."""
-    assert network.cells and network.column is not None
-    head, random, device = network.cells, np.random.default_rng(seed), network.lean.device
-    chances = rarity([network.targets[network.column]], truth[:, None])
-    sample = torch.cat([shot.features.fine.flatten(2) for shot in shots[:: 1 + len(shots) // 50]], 2).float()
-    mean, spread = sample.mean((0, 2))[:, None, None], sample.std((0, 2))[:, None, None] + 1e-3
-    hints = [
-        hint(network, shot.features) if network.defects[int(label)] else torch.zeros_like(shot.features.fine[0, 0])
-        for shot, label in zip(shots, truth, strict=True)
-    ]
-    for place, shot in enumerate(shots):
-        if shot.places is not None and (shot.places > 0).any():
-            hints[place] = hints[place] - 1e3 * (shot.places <= 0)
-
-    def on_raw_features() -> dict[str, Tensor]:
-        """The head learns as if on standardised features."""
-        weight = head.get_parameter("0.weight") / spread
-        return {"0.weight": weight, "0.bias": head.get_parameter("0.bias") - (weight * mean).sum((1, 2, 3))}
-
-    optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=0.1, fused=True)
-    steps = int(np.clip(CELLS_SEEN / BATCH / np.mean([one.numel() for one in hints]), *STEPS))
-    for step, picks in enumerate(random.choice(len(shots), (steps, BATCH), p=chances / chances.sum())):
-        optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
-        weights = on_raw_features()
-        maps = [functional_call(head, weights, shots[pick].features.fine.float())[0] for pick in picks]
-        places = [
-            torch.full_like(own[0], UNKNOWN) if (known := shots[pick].places) is None else known
-            for pick, own in zip(picks, maps, strict=True)
-        ]
-        heat, labels = _padded(maps, NO_CELL) * network.defects, torch.from_numpy(truth[picks]).to(device)
-        guides = _padded([hints[pick].float() for pick in picks], NO_CELL)
-        optimiser.zero_grad()
-        cell_loss(heat, labels, _padded(places, UNKNOWN), network.defects, guides).backward()
-        optimiser.step()
-    head.load_state_dict(on_raw_features(), strict=False)
 
 
 def _class_trust(opinions: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
