@@ -123,3 +123,20 @@ def test_the_papers_loss_reaches_every_module(count):
     network.loss(Batch(image(), torch.ones(1, 1)), None).backward()
     silent = {name.split(".")[1] for name, parameter in network.named_parameters() if not parameter.grad.any()}
     assert silent == ({"speak"} if count == 1 else set())
+
+
+@torch.no_grad()
+def test_the_papers_agents_keep_a_draw_of_starts_that_serves_them_well():
+    torch.manual_seed(0)
+    network = Agents(blueprint()).eval()
+    batch = Batch(torch.randint(256, (20, 40, 40, 1), dtype=torch.uint8), (torch.arange(20) % 2).float()[:, None])
+
+    def reward():
+        return paper_reward(network(batch.images).outputs, batch.labels, TARGETS).mean().item()
+
+    network.settle([batch])
+    kept, others = reward(), []
+    for _ in range(20):
+        network.starts.copy_(torch.randint(4, 37, (2, 2)))
+        others.append(reward())
+    assert kept > sorted(others)[14]

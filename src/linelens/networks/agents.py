@@ -24,6 +24,7 @@ from linelens.networks.team import Team, Walk
 
 START_JITTER_PX = 2
 GUIDE_SIDE = 64
+DRAWS = 32
 
 
 def spread(weights: Tensor, count: int) -> Tensor:
@@ -40,6 +41,8 @@ def spread(weights: Tensor, count: int) -> Tensor:
 
 
 class Agents(Network):
+    cost = 0.2
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.options, self.size_hw = blueprint.options, blueprint.size_hw
@@ -77,10 +80,23 @@ class Agents(Network):
 
     def settle(self, batches: Sequence[Batch]) -> None:
         """Learn each agent's usual alarm. Only the mean of the votes is trained, so each has a level of its own."""
+        if self.options.estimator == "paper":
+            self._keep_best_draw(batches)
         good = good_and_bad(torch.cat([batch.labels for batch in batches]), self.targets)[0]
         own = defect_logit(torch.cat([self._walk(batch.images).outputs for batch in batches]), self.targets)
         if own is not None and good.any():
             self.calm.copy_(own[good].quantile(0.99, dim=0))
+
+    @torch.random.fork_rng(devices=[])
+    def _keep_best_draw(self, batches: Sequence[Batch]) -> None:
+        """Training meets every draw of starts, but the file keeps one, and an unlucky one leaves places unseen."""
+
+        def reward(starts: Tensor) -> float:
+            self.starts.copy_(starts)
+            return sum(float(paper_reward(self(b.images).outputs, b.labels, self.targets).sum()) for b in batches)
+
+        torch.default_generator.manual_seed(0)
+        self.starts.copy_(max(self._random_starts(DRAWS, torch.device("cpu")), key=reward))
 
     def _walk(self, images: Tensor) -> Walk:
         return self.team(images, self.starts.expand(images.shape[0], -1, -1))

@@ -77,6 +77,8 @@ class Network(nn.Module):
     weights_licence = ""
     learns_flaws = False
     """Whether its batches must hold `flawed` images."""
+    cost = 1.0
+    """Of an image, against a network that reads all of it."""
     recordable = True
     """Whether a training step can be a CUDA graph: the same operations each time, with no copy to or from the CPU."""
 

@@ -233,7 +233,7 @@ class Candidate:
 
     @torch.no_grad()
     def settle(self, network: Network, rows: np.ndarray) -> None:
-        count = int(np.clip(SETTLED_PIXELS / np.prod(self.size_hw), 40, WATCHED_ROWS))
+        count = int(np.clip(SETTLED_PIXELS / network.cost / np.prod(self.size_hw), 40, WATCHED_ROWS))
         sample = np.sort(np.random.default_rng(self.settings.seed).permutation(rows)[:count])
         network.eval().settle(list(self.examples.in_order(sample)))
 
