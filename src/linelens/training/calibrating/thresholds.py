@@ -158,8 +158,10 @@ def calibrate(trial: Trial, among: np.ndarray | None = None) -> Calibration:
         elif target.width > 1:
             gain[span] = 1 / temperature(answers, truth)
             logits = answers * gain[span]
-            weights = (1.0,) * target.width
-            if not candidate.evens_out_classes:
+            if candidate.evens_out_classes:  # its good classes and its defects weigh the same, however many each are
+                sides = [name in target.good for name in target.classes]
+                weights = tuple(float(sides.count(side)) for side in sides)
+            else:
                 weights = tuple(np.exp(class_offsets(logits, truth, seen.groups)).tolist())
             if 0 < len(target.good) < target.width:
                 good = np.isin(target.classes, target.good)

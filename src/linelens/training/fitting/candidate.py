@@ -57,7 +57,7 @@ class Candidate:
     rolls_images = True
     twins_share_anomalies = False
     evens_out_classes = False
-    """Whether `join` has given rare classes their chance. A second correction would only add noise."""
+    """Whether `join` has fitted offsets for rare classes. Fitting them again would only add noise."""
 
     @property
     def view(self) -> View:
