@@ -31,6 +31,10 @@ class Family(NamedTuple):
     keeps_shapes: bool = False
     """Whether it takes any size, so that images of mixed sizes need not be stretched to one."""
     takes_weights: bool = True
+    learns_whole_images: bool = True
+    """Only such a network can be augmented as in the weld paper, or needs steadying on videos."""
+    sees_everywhere: bool = True
+    """One that does not has no anomaly check."""
 
 
 def _schedule(epochs: int, batch_size: int, learning_rate: float, **more: Any) -> dict[str, Any]:
@@ -47,6 +51,7 @@ FAMILIES = {
         min_pixels=128 * 128,
         fine_tunes=True,
         keeps_shapes=True,
+        learns_whole_images=False,
     ),
     "compact": Family(build_compact, _schedule(150, 32, 6e-3, hard_repeats=30), 2, 200_000, takes_weights=False),
     "trimmed": Family(
@@ -59,6 +64,7 @@ FAMILIES = {
         max_pixels=40_000,
         searches=True,
         takes_weights=False,
+        sees_everywhere=False,
     ),
     "scouts": Family(Scouts, _schedule(30, 8, 4e-3, agents=16, moves=2, window=48), None, 0, (1000, 4000), True),
 }

@@ -40,7 +40,7 @@ def _variants(plan: Plan, settings: Settings, model: str) -> list[Candidate]:
     """A family as it is. Where most groups are videos or repeated shots, steadied too: held-out groups will decide."""
     own = structs.replace(settings, model=model)
     plain = candidate_for(plan, own)
-    if settings.augment or settings.split == "frame" or model == "patches":
+    if settings.augment or settings.split == "frame" or not family_of(model).learns_whole_images:
         return [plain]
     dataset = plan.dataset
     scenes = len(np.unique(np.column_stack([dataset.groups, np.nan_to_num(dataset.labels)]), axis=0))

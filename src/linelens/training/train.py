@@ -46,7 +46,8 @@ class Trained(NamedTuple):
 def check_settings(settings: Settings) -> None:
     """Refuse what would fail later, or be ignored."""
     pick_device(settings.device)
-    if settings.augment == "weld-paper" and settings.model in ("auto", "patches"):
+    whole_images = settings.model != "auto" and family_of(settings.model).learns_whole_images
+    if settings.augment == "weld-paper" and not whole_images:
         raise SettingsError("The weld paper's augmentation is for whole-image networks. Name one with --model.")
     if settings.weights and not (settings.pretrained and family_of(settings.model).takes_weights):
         why = "pretrained is false" if not settings.pretrained else f"{settings.model} is trained from scratch"

@@ -22,6 +22,7 @@ from linelens.data.rules import with_rules
 from linelens.evaluation.bounds import parts_needed
 from linelens.frames.view import View
 from linelens.networks.base import good_and_bad
+from linelens.networks.registry import family_of
 from linelens.runtime.allowance import parse_allow
 from linelens.runtime.card import Card
 from linelens.training.planning.earlier import in_groups_of
@@ -116,7 +117,8 @@ def check_plan(plan: Plan, settings: Settings) -> None:
                 f"{dataset.source} needs good parts from at least two images, videos or groups: some to learn from, "
                 "and others to set the thresholds. A good part has a good class for every target that --good names."
             )
-    if parse_allow(settings.allow, dataset.targets) and (settings.model == "agents" or not settings.learn_flaws):
+    checks_anomalies = settings.learn_flaws and family_of(settings.model).sees_everywhere
+    if parse_allow(settings.allow, dataset.targets) and not checks_anomalies:
         raise SettingsError("--allow needs an anomaly check, which this model would lack. Choose another --model.")
     if settings.max_escape:
         needed = parts_needed(settings.max_escape)
