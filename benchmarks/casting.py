@@ -53,7 +53,8 @@ def speed(data: Path, path: Path) -> None:
     defective, grey = (cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) for file in (files[0], files[-1]))
     rgb = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
     ours = {"linelens": lambda: model.predict(grey), "linelens, given RGB": lambda: model.predict(rgb)}
-    ours["linelens, a defective part with its findings"] = lambda: model.predict(defective)
+    ours["linelens, a defective part"] = lambda: model.predict(defective)
+    ours["linelens, a defective part with its findings"] = lambda: model.predict(defective).findings
     show_ratios("predict(array) against the peer's bare call, one thread", side_by_side(ours | peer_calls(*PEER)))
 
     runtime, open_peer = best_runtime(*PEER)

@@ -11,6 +11,7 @@ from linelens.core.targets import Target
 from linelens.frames.view import View
 from linelens.runtime.card import Card
 from linelens.training import train
+from linelens.training.calibrating import shipping
 from linelens.training.planning.earlier import inherited_settings, with_earlier_rules
 from linelens.training.planning.plan import plan_run
 from linelens.training.settings import resolve_settings
@@ -204,6 +205,19 @@ def test_good_parts_with_a_measurement_still_get_the_memory(folder, tmp_path):
 def test_a_later_run_with_another_crop_chooses_its_size_anew(model):
     assert "size" in inherited_settings(model.card, None, None)
     assert "size" not in inherited_settings(model.card, None, (0, 0, 96, 40))
+
+
+@pytest.mark.parametrize("grain", [0, 70])
+def test_findings_are_traced_only_where_marks_stand_out(tmp_path, monkeypatch, grain):
+    def plate(seed, pit):
+        image = np.random.default_rng(seed).normal(130, 2 + grain, (64, 64)).clip(0, 255).astype(np.uint8)
+        return cv2.circle(image, (12 + seed * 7 % 40, 12 + seed * 11 % 40), 5, 60, -1) if pit else image
+
+    monkeypatch.setattr(shipping, "TRACED_IMAGES", 5)
+    for name, seeds in (("ok", range(50)), ("pit", range(50, 100))):
+        write(tmp_path / "parts" / name, (plate(seed, name == "pit") for seed in seeds))
+    model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **QUICK, steps=200)
+    assert model.card.outline_findings == (not grain)
 
 
 def test_earlier_rules_are_merged_and_keep_their_size():
