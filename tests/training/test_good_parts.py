@@ -110,12 +110,13 @@ def clutter(seed):
 
 
 @pytest.mark.parametrize(("draw", "narrowed"), [(lambda seed: part(seed, 20, side=96), True), (clutter, False)])
-def test_auto_narrows_the_body_only_where_flaws_are_easy_to_find(tmp_path, draw, narrowed):
+def test_where_flaws_are_hard_to_find_auto_keeps_the_whole_body_and_says_so(tmp_path, draw, narrowed):
     """Downloads the weights of MobileNetV3-Large, once."""
     good = write(tmp_path / "good", map(draw, range(24)))
     model = linelens.train(good, tmp_path / "part.onnx", all_good=True, threads=1, report=False)
     (row,) = model.card.results["resolutions"]
     assert (row["AUROC on synthetic flaws"] > 0.95, model.card.settings["narrow"]) == (narrowed, narrowed)
+    assert ("with a flaw painted on" in model.card.unfit) == (not narrowed)
 
 
 def test_a_model_that_cannot_tell_good_from_bad_says_so_first(tmp_path):

@@ -16,7 +16,7 @@ from linelens.networks.patches.body import Size, sizes_at_hand
 from linelens.training.calibrating.latency import latency_ms
 from linelens.training.choice import Errors, acceptable, ranking_errors
 from linelens.training.fitting.defaults import candidate_for, sizing
-from linelens.training.fitting.flaws import flawed
+from linelens.training.fitting.flaws import SMALL_SHARES, flawed
 from linelens.training.fitting.patches.bank import features_of, remember
 from linelens.training.fitting.patches.candidate import PatchCandidate
 from linelens.training.planning.plan import Plan
@@ -43,7 +43,6 @@ LIKELY = 0.5
 """Standard errors by which a faster rung must be within the tolerance. So few images could seldom make that sure."""
 EASY = 0.05
 """1 - AUROC, under which a faster rung may be taken."""
-FLAW_SHARES = 0.04, 0.2
 
 
 def _candidates(plan: Plan, settings: Settings, rungs: tuple[Rung, ...]) -> dict[Rung, PatchCandidate]:
@@ -110,7 +109,7 @@ def choose_resolution(plan: Plan, settings: Settings) -> tuple[PatchCandidate | 
     finest = max(candidates.values(), key=lambda candidate: np.prod(candidate.size_hw))
     rows = np.concatenate([known, good, bad if real else bad[:0]])
     pictures = list(finest.blanked(load_pixels(plan.dataset.take(rows), finest.view)))
-    pictures += [flawed(pictures[len(known) + place % len(good)], random, FLAW_SHARES)[0] for place in range(BAD)]
+    pictures += [flawed(pictures[len(known) + place % len(good)], random, SMALL_SHARES)[0] for place in range(BAD)]
     flaws, defects = {}, {}
     table: dict[Rung, dict[str, Any]] = {}
     for rung, candidate in candidates.items():

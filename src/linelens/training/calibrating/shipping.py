@@ -188,6 +188,5 @@ def ship(trial: Trial, network: Network, *, chosen: bool) -> Shipment:
         evaluation = held.as_shipped(card, calibration, f"calibrated to meet --max-escape{also}")
     else:
         evaluation = held.out_of_fold(card, f"calibrated out of fold{also}")
-    return Shipment(
-        graph, structs.replace(card, unfit=card.unfit or unfit_because(evaluation, candidate)), evaluation, notes
-    )
+    unfit = card.unfit or unfit_because(evaluation, candidate, model.graph)
+    return Shipment(graph, structs.replace(card, unfit=unfit), evaluation, notes)

@@ -13,8 +13,8 @@ from linelens.training.fitting.augment import Freedoms, drifted
 from linelens.training.fitting.examples import Examples, Pictures
 
 Random = np.random.Generator
-SIDE_SHARES = 0.04, 0.5
-"""A flaw's extent, as a share of the image's."""
+SIDE_SHARES, SMALL_SHARES = (0.04, 0.5), (0.04, 0.2)
+"""A flaw's extent, as a share of the image's: to teach a model, and to try one."""
 FLAWS_PER_IMAGE = 3
 POOL_PIXELS, POOL_IMAGES = 200_000_000, (200, 9000)
 PIECE = 256
