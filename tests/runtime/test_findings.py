@@ -11,7 +11,7 @@ import linelens
 from linelens.core.errors import ModelFileError, SettingsError
 from linelens.runtime.allowance import parse_allow
 from linelens.runtime.model_file import graph_of, seal, with_anomaly_threshold
-from linelens.runtime.regions import regions_of_peaks
+from linelens.runtime.regions import one_region, regions_of_peaks
 
 PITS = [(20, 20), (60, 24), (100, 60), (30, 70)]
 
@@ -97,6 +97,14 @@ def test_every_place_above_zero_lies_in_a_finding_and_a_stopped_part_has_one(see
     for y, x in 8 * np.argwhere(heat[0] > 0) + 4:
         assert any(left <= x <= right and top <= y <= bottom for left, top, right, bottom in boxes)
     assert len(regions(heat - 50)) == len(regions(0 * heat - 1)) == 1
+
+
+def test_a_coarse_map_gives_one_region_around_all_that_it_shows():
+    heat = np.full((2, 4, 2), -1, np.float32)
+    heat[0, 1, 0], heat[1, 2, 0] = 0.5, 3
+    kind, region = one_region(heat, (10, 20, 100, 200))
+    assert (kind, region.peak, region.box_xyxy, region.area) == (1, 3, (10, 70, 60, 170), 5000)
+    assert one_region(heat - 5, (10, 20, 100, 200))[1].box_xyxy == (10, 120, 60, 170)
 
 
 def test_an_anomaly_is_a_reject_that_says_where(tmp_path):

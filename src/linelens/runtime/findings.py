@@ -11,7 +11,7 @@ from linelens.core.targets import score_slices
 from linelens.frames.opencv import opencv
 from linelens.runtime.allowance import is_covered, reconsider
 from linelens.runtime.card import Band, Card
-from linelens.runtime.regions import Box, Region, overlap, regions_above, regions_of_peaks
+from linelens.runtime.regions import Box, Region, one_region, overlap, regions_above, regions_of_peaks
 from linelens.runtime.result import ANOMALY, Finding, Result
 from linelens.runtime.tracing import traced
 from linelens.runtime.verdicts import Judge
@@ -19,6 +19,8 @@ from linelens.runtime.verdicts import Judge
 SAW_DEFECT = 0.5
 """A place whose probability of a defect is higher than this is a finding."""
 WINDOW_CELL = 8
+FEW_CELLS = 16
+"""A map of no more cells, as for a small video frame, gives one finding, at a fraction of the cost."""
 CELLS_KEPT = 1000
 """A result holds on to no more of its maps, while its findings wait to be read."""
 GLOW_PIXELS = 32
@@ -95,14 +97,20 @@ class Finder:
                     findings += self._from_heat(maps["heat"][columns], labels, likeliest, source)
                 elif "windows" in maps:
                     findings += self._from_windows(maps["windows"], labels[likeliest], input_hw, source)
-        if result.anomaly > 1 and "anomaly_map" in maps:
+        cells = maps.get("anomaly_map")
+        if result.anomaly > 1 and cells is not None and not (findings and self._is_coarse(cells, source)):
             believed = [finding for finding in findings if self._accounts_for(finding, result.anomaly)]
-            findings += self._anomalies(maps["anomaly_map"], believed, source)
+            findings += self._anomalies(cells, believed, source)
         return sorted(findings, key=lambda finding: -finding.score)
+
+    def _is_coarse(self, cells: np.ndarray, source: _Source) -> bool:
+        return cells.size <= FEW_CELLS and source.pixels is None and not self._card.allow
 
     def _from_heat(self, heat: np.ndarray, labels: list[str], likeliest: int, source: _Source) -> list[Finding]:
         """From the heat (D, h, w) of the defect classes. A lone finding takes the image's class, if that shows."""
-        regions, findings = regions_of_peaks(heat, source.crop), []
+        is_coarse = self._is_coarse(heat[0], source)
+        regions = [one_region(heat, source.crop)] if is_coarse else regions_of_peaks(heat, source.crop)
+        findings = []
         for kind, region in regions:
             has_own_class = len(regions) > 1 or heat[likeliest].max() <= 0 < region.peak
             label, score = labels[kind if has_own_class else likeliest], 1 / (1 + math.exp(-max(region.peak, 0)))

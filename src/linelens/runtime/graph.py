@@ -14,7 +14,8 @@ from linelens.runtime.model_file import CARD_KEY, parse_card
 
 _CUDA = "CUDAExecutionProvider"
 _MOST_THREADS = 4
-_WORTH_THREADS_S = 0.001
+_WORTH_THREADS_S = 0.008
+"""A thread that has slept may wake on its caller's core, and slow a shorter run for longer than it helps."""
 _RUNS_BEFORE_SPREADING = 3
 """A program that judges only an image or two should not pay for a second session."""
 PLACES = ("heat", "anomaly_map", "windows")

@@ -86,6 +86,20 @@ def regions_of_peaks(heat: np.ndarray, crop_xywh: Box) -> list[tuple[int, Region
     return found
 
 
+def one_region(heat: np.ndarray, crop_xywh: Box) -> tuple[int, Region]:
+    """The class of the highest peak, and the whole cells at it or above zero. For maps too coarse to tell more."""
+    values, (_, height, width) = heat.ravel().tolist(), heat.shape
+    peak = max(values)
+    cells = {divmod(place % (height * width), width) for place, value in enumerate(values) if value >= min(peak, 0)}
+    (rows, columns), ((across, down), (x, y)) = zip(*cells, strict=True), _grid((height, width), crop_xywh)
+    left, top = round(x + min(columns) * across), round(y + min(rows) * down)
+    right, bottom = round(x + (max(columns) + 1) * across), round(y + (max(rows) + 1) * down)
+    region = Region(
+        peak, (left, top, right, bottom), len(cells) * across * down, math.hypot(right - left, bottom - top)
+    )
+    return values.index(peak) // (height * width), region
+
+
 def regions_above(cells: np.ndarray, level: float, crop_xywh: Box, rise: float = 0.0) -> list[Region]:
     """Where a map (h, w), spread evenly over the crop, is above `level`.
 
