@@ -211,13 +211,13 @@ def test_a_later_run_with_another_crop_chooses_its_size_anew(model):
 @pytest.mark.parametrize("grain", [0, 70])
 def test_findings_are_traced_only_where_marks_stand_out(tmp_path, monkeypatch, grain):
     def plate(seed, pit):
-        image = np.random.default_rng(seed).normal(130, 2 + grain, (64, 64)).clip(0, 255).astype(np.uint8)
-        return cv2.circle(image, (12 + seed * 7 % 40, 12 + seed * 11 % 40), 5, 60, -1) if pit else image
+        image = np.random.default_rng(seed).normal(130, 2 + grain, (160, 160)).clip(0, 255).astype(np.uint8)
+        return cv2.circle(image, (20 + seed * 7 % 120, 20 + seed * 11 % 120), 5, 60, -1) if pit else image
 
     monkeypatch.setattr(shipping, "TRACED_IMAGES", 5)
     for name, seeds in (("ok", range(50)), ("pit", range(50, 100))):
         write(tmp_path / "parts" / name, (plate(seed, name == "pit") for seed in seeds))
-    model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **QUICK, steps=200)
+    model = linelens.train(tmp_path / "parts", tmp_path / "part.onnx", **QUICK, steps=200, full_size=True)
     assert model.card.outline_findings == (not grain)
 
 

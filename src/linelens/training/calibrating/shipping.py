@@ -120,7 +120,10 @@ def _reach(held_out: Evaluation) -> dict[str, tuple[float, float]]:
 
 
 def _tracing_helps(traced: Evaluation, held: HeldOutParts, calibration: Calibration) -> bool:
-    """On a busy surface no mark stands out, and looking for one would only cost time."""
+    """On a busy surface no mark stands out, and looking for one would only cost time.
+
+    A very coarse map keeps its tracing in any case, since its findings would otherwise be merged into one.
+    """
     found = [result.findings for result in traced.images.results]
     if not traced.card.outline_findings or sum(map(bool, found)) < TRACED_IMAGES:
         return traced.card.outline_findings
