@@ -64,7 +64,7 @@ def _field(plan: Plan, settings: Settings, run: Run) -> tuple[list[Candidate], l
     compact = _variants(plan, structs.replace(settings, weights=None), "compact")
     pretrained = _variants(plan, settings, SOURCES[sizes_at_hand(settings)[0]])[:1]
     # With good parts alone, only the memory can stop a defect. What else there is to name matters less, unless limited.
-    only_good = any(target.good for target in targets) and compact[0].normal.all()
+    only_good = compact[0].only_good
     labelled = not has_nothing_to_name(targets) and (not only_good or any(target.has_limit for target in targets))
     if labelled and not plan.dataset.is_still.all() and _too_many_frames(plan, patches, run):
         return compact, pretrained, []

@@ -32,8 +32,7 @@ def unfit_because(evaluation: Evaluation, candidate: Candidate, graph: Graph) ->
         return ""
     good, bad = (sum(counts.values()) for counts in (parts.good, parts.bad))
     shares = parts.good["pass"] / good if good else 1.0, parts.bad["pass"] / bad if bad else 0.0
-    only_good = candidate.normal.all() and any(target.good for target in targets)
-    missed, flaws = _flaws_passed(graph, candidate) if only_good and not bad else (0, 0)
+    missed, flaws = _flaws_passed(graph, candidate) if candidate.only_good and not bad else (0, 0)
     if shares[0] - shares[1] < LEAST_GAP:
         sides = [(parts.good["pass"], good, "good"), (parts.bad["pass"], bad, "bad")]
         passed = " and ".join(f"{count:,} of {total:,} {name}" for count, total, name in sides if total) + " parts"
@@ -42,7 +41,7 @@ def unfit_because(evaluation: Evaluation, candidate: Candidate, graph: Graph) ->
     else:
         return ""
     helps = ["more parts of every kind"]
-    if only_good:
+    if candidate.only_good:
         helps = ["more good parts", "a few labelled defects"]
     elif any(target.good for target in targets) and not candidate.located.any():
         helps.append("masks or boxes on the defects")

@@ -84,6 +84,11 @@ class Candidate:
         """Which rows an anomaly differs from."""
         return is_normal(torch.from_numpy(self.plan.dataset.labels), self.plan.dataset.targets).numpy()
 
+    @property
+    def only_good(self) -> bool:
+        """Whether some class is called good, and every row is a good part."""
+        return any(target.good for target in self.plan.dataset.targets) and bool(self.normal.all())
+
     def build(self) -> Network:
         """A new network, the same on every call."""
         torch.manual_seed(self.settings.seed)
